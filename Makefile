@@ -1,0 +1,23 @@
+TARGET ?= x86_64-unknown-linux-gnu
+BINARY := target/$(TARGET)/release/pilotlight
+
+.PHONY: build demo test test-boot lint
+
+build: ## The static binary
+	cargo rustc --locked --release --target $(TARGET) --package pilotlight --bin pilotlight \
+		-- -C target-feature=+crt-static
+	@echo "built $(BINARY)"
+
+demo: ## Bootstrap examples/assets on a real API server
+	cargo build --locked --bins --example demo
+	target/debug/examples/demo target/debug/pilotlight
+
+test: ## Unit tests, and black-box tests on real servers
+	cargo test --locked
+
+test-boot: build ## First boot with real Ignition, systemd and kubelets (needs root)
+	tests/boot/run $(BINARY)
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --locked --all-targets -- -D warnings

@@ -1,0 +1,1 @@
+//! Ignition configs that carry this binary and its unit.

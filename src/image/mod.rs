@@ -1,0 +1,1 @@
+//! Images: references, registries, and copying programs out of layers.

@@ -1,0 +1,20 @@
+//! pilotlight lights a temporary control plane, applies a cluster's manifests and hands off.
+//! docs/architecture.md describes the modules and the direction of their imports.
+
+mod backoff;
+mod cli;
+mod duration;
+mod failure;
+mod host;
+mod ignition;
+mod image;
+mod json;
+mod manifest;
+mod text;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    host::process::prepare();
+    cli::run()
+}

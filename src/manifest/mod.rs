@@ -1,0 +1,151 @@
+//! Bytes to objects, with the values that kubectl would read. No I/O.
+
+pub mod difference;
+mod documents;
+mod encoding;
+pub mod kinds;
+mod object;
+pub mod path;
+mod scalar;
+pub mod secrets;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use std::path::Path;
+use std::rc::Rc;
+
+use serde_json::Value;
+
+pub use documents::documents;
+pub use encoding::decode;
+pub use object::{GroupKind, Object, ObjectId};
+
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
+pub const MAX_OBJECTS: usize = 100_000;
+const MAX_DEPTH: usize = 128;
+
+/// Why a file, or a part of it, cannot be read. It never quotes the file, which may hold secrets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub line: Option<usize>,
+    pub cause: String,
+    pub fix: String,
+}
+
+impl Problem {
+    pub fn new(cause: impl ToString, fix: impl ToString) -> Self {
+        Self {
+            line: None,
+            cause: cause.to_string(),
+            fix: fix.to_string(),
+        }
+    }
+
+    pub fn at(mut self, line: usize) -> Self {
+        self.line = Some(line);
+        self
+    }
+
+    pub fn too_many_objects() -> Self {
+        Self::new(
+            format!("it takes the run past the limit of {MAX_OBJECTS} objects"),
+            "apply the objects in several runs",
+        )
+    }
+
+    /// `FILE:LINE`, or `FILE` when the problem has no line.
+    pub fn place(&self, file: &Path) -> String {
+        match self.line {
+            Some(line) => format!("{}:{line}", file.display()),
+            None => file.display().to_string(),
+        }
+    }
+}
+
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(line) = self.line {
+            write!(f, "line {line}: ")?;
+        }
+        f.write_str(&self.cause)
+    }
+}
+
+/// What one file holds. A broken document does not hide its neighbours.
+#[derive(Clone, Debug)]
+pub struct ManifestFile {
+    pub path: Rc<Path>,
+    pub objects: Vec<Rc<Object>>,
+    /// The first problem in the file; mending it brings up the next.
+    pub problem: Option<Problem>,
+    /// The file has since emptied or gone, and this is what it held last.
+    pub vanished: bool,
+}
+
+impl ManifestFile {
+    pub fn parse(path: &Path, bytes: &[u8]) -> Self {
+        let text = match decode(bytes) {
+            Ok(text) => text,
+            Err(problem) => return Self::broken(path, problem),
+        };
+        let mut file = Self {
+            path: path.into(),
+            objects: Vec::new(),
+            problem: None,
+            vanished: false,
+        };
+        for document in documents(&text) {
+            match document {
+                Ok((line, value)) => file.add(line, value),
+                Err(problem) => file.note(problem),
+            }
+            if file.objects.len() > MAX_OBJECTS {
+                return Self::broken(path, Problem::too_many_objects());
+            }
+        }
+        file
+    }
+
+    pub fn broken(path: &Path, problem: Problem) -> Self {
+        Self {
+            path: path.into(),
+            objects: Vec::new(),
+            problem: Some(problem),
+            vanished: false,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.problem.is_none()
+    }
+
+    fn note(&mut self, problem: Problem) {
+        self.problem.get_or_insert(problem);
+    }
+
+    fn add(&mut self, line: usize, mut value: Value) {
+        if let Some(items) = object::take_list_items(&mut value) {
+            return items.into_iter().for_each(|item| self.add(line, item));
+        }
+        if value.is_null() {
+            return;
+        }
+        match Object::new(value, &self.path, line, self.objects.len()) {
+            Ok(object) => self.objects.push(Rc::new(object)),
+            Err(problem) => self.note(problem.at(line)),
+        }
+    }
+}
+
+/// Reads a YAML or JSON file that holds one document, such as a kubeconfig.
+pub fn single_document(bytes: &[u8]) -> Result<Value, Problem> {
+    let text = decode(bytes)?;
+    for document in documents(&text) {
+        let (_, value) = document?;
+        if !value.is_null() {
+            return Ok(value);
+        }
+    }
+    Ok(Value::Null)
+}

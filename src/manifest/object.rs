@@ -1,0 +1,265 @@
+//! One Kubernetes object from a manifest, and the names that identify it.
+
+use std::fmt;
+use std::path::Path;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Problem;
+use crate::json::{self, Lenient};
+use crate::text;
+
+pub const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GroupKind {
+    pub group: String,
+    pub kind: String,
+}
+
+impl GroupKind {
+    pub fn new(group: &str, kind: &str) -> Self {
+        Self {
+            group: group.into(),
+            kind: kind.into(),
+        }
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.group == group && self.kind == kind
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    pub fn is_namespace(&self) -> bool {
+        self.is("", "Namespace")
+    }
+
+    /// The kind that a CustomResourceDefinition defines.
+    pub fn defined_by(crd: &Value) -> Self {
+        Self::new(
+            crd["spec"]["group"].text(),
+            crd["spec"]["names"]["kind"].text(),
+        )
+    }
+}
+
+/// Names an object whatever its API version. An empty namespace stands for none and for
+/// `default` alike, so that an object has one id whether or not its kind's scope is known yet.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectId {
+    pub kind: GroupKind,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectId {
+    pub fn new(kind: GroupKind, namespace: &str, name: &str) -> Self {
+        let namespace = if namespace == "default" {
+            ""
+        } else {
+            namespace
+        };
+        Self {
+            kind,
+            namespace: namespace.into(),
+            name: name.into(),
+        }
+    }
+
+    pub fn of_namespace(name: &str) -> Self {
+        Self::new(GroupKind::new("", "Namespace"), "", name)
+    }
+
+    pub fn namespace_or_default(&self) -> &str {
+        if self.namespace.is_empty() {
+            "default"
+        } else {
+            &self.namespace
+        }
+    }
+
+    /// The unambiguous form: `Kind.group/namespace/name`, without its empty parts.
+    pub fn qualified(&self) -> String {
+        let mut id = self.clone();
+        if !id.kind.group.is_empty() {
+            id.kind.kind = format!("{}.{}", self.kind.kind, self.kind.group);
+        }
+        id.to_string()
+    }
+}
+
+/// `Kind/name` or `Kind/namespace/name`.
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{}/{}", self.kind.kind, self.name),
+            namespace => write!(f, "{}/{namespace}/{}", self.kind.kind, self.name),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    /// As written; the plan drops the namespace of a kind that it knows to be cluster-scoped.
+    pub id: ObjectId,
+    pub api_version: String,
+    pub file: Rc<Path>,
+    pub line: usize,
+    /// Compact JSON, which takes a tenth of the memory of a parsed tree.
+    pub body: Bytes,
+    pub has_status: bool,
+    /// The text of the depends-on annotation.
+    pub depends_on: String,
+    /// For a CustomResourceDefinition: its kind, and whether that is namespaced.
+    pub defines: Option<(GroupKind, bool)>,
+}
+
+impl Object {
+    pub(super) fn new(
+        mut value: Value,
+        file: &Rc<Path>,
+        line: usize,
+        ordinal: usize,
+    ) -> Result<Self, Problem> {
+        if !value.is_object() {
+            return Err(Problem::new(
+                "the document is not a Kubernetes object",
+                "give it apiVersion, kind and metadata, or move the file out of the folder",
+            ));
+        }
+        if let Some(metadata) = value.get_mut("metadata") {
+            prepare_metadata(metadata, file, ordinal);
+        }
+        let api_version = required(&value["apiVersion"], "apiVersion")?;
+        let group = group_of(api_version)?;
+        let kind = GroupKind::new(group, required(&value["kind"], "kind")?);
+        let metadata = &value["metadata"];
+        let name = path_segment(&metadata["name"], "metadata.name")?;
+        let namespace = match &metadata["namespace"] {
+            unset if unset.is_null() || unset == "" => "",
+            namespace => path_segment(namespace, "metadata.namespace")?,
+        };
+
+        let defines = kind.is_crd().then(|| {
+            (
+                GroupKind::defined_by(&value),
+                value["spec"]["scope"] == "Namespaced",
+            )
+        });
+        Ok(Self {
+            id: ObjectId::new(kind, namespace, name),
+            api_version: api_version.into(),
+            file: file.clone(),
+            line,
+            body: value.to_string().into_bytes().into_boxed_slice().into(),
+            has_status: !value["status"].is_null(),
+            depends_on: metadata["annotations"][DEPENDS_ON].text().into(),
+            defines,
+        })
+    }
+
+    pub fn value(&self) -> Value {
+        // The body was written from a value within the depth limit, so it always parses.
+        let mut reader = serde_json::Deserializer::from_slice(&self.body);
+        reader.disable_recursion_limit();
+        Value::deserialize(&mut reader).unwrap_or_default()
+    }
+
+    pub fn version(&self) -> &str {
+        self.api_version.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// `FILE:LINE`.
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.file.display(), self.line)
+    }
+}
+
+fn prepare_metadata(metadata: &mut Value, file: &Path, ordinal: usize) {
+    // The server refuses to create an object that was exported with its resourceVersion.
+    if let Some(fields) = metadata.as_object_mut() {
+        fields.remove("resourceVersion");
+    }
+    // A name chosen by the server would make every resumed run create the object again.
+    let prefix = metadata["generateName"].text();
+    if !prefix.is_empty() && (metadata["name"].is_null() || metadata["name"] == "") {
+        let seed = format!(
+            "{}#{ordinal}",
+            file.file_name().unwrap_or_default().display()
+        );
+        let prefix: String = prefix.chars().take(58).collect();
+        let name = format!("{prefix}{}", &text::sha256(seed.as_bytes())[..5]);
+        json::set(metadata, "name", name.into());
+    }
+}
+
+fn required<'a>(value: &'a Value, field: &str) -> Result<&'a str, Problem> {
+    match value {
+        Value::String(text) if text.len() > 1024 => Err(Problem::new(
+            format!("{field} is far too long"),
+            "shorten it",
+        )),
+        Value::String(text) if !text.is_empty() => Ok(text),
+        Value::String(_) | Value::Null => Err(Problem::new(
+            format!("{field} is missing"),
+            format!("add {field}"),
+        )),
+        _ => Err(Problem::new(
+            format!("{field} is not a string"),
+            "put its value in quotes",
+        )),
+    }
+}
+
+fn path_segment<'a>(value: &'a Value, field: &str) -> Result<&'a str, Problem> {
+    let text = required(value, field)?;
+    if text.contains(['/', '%']) || text == "." || text == ".." {
+        return Err(Problem::new(
+            format!("{field} may not hold / or %, or be . or .."),
+            "rename it",
+        ));
+    }
+    Ok(text)
+}
+
+fn group_of(api_version: &str) -> Result<&str, Problem> {
+    let is_name = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
+    };
+    match api_version.split_once('/') {
+        None if is_name(api_version) => Ok(""),
+        Some((group, version)) if is_name(group) && is_name(version) => Ok(group),
+        _ => Err(Problem::new(
+            "apiVersion is not VERSION or GROUP/VERSION",
+            "write it as v1 or apps/v1",
+        )),
+    }
+}
+
+/// The items of a `List` or a typed list such as `ConfigMapList`; `None` for any other value.
+pub(super) fn take_list_items(value: &mut Value) -> Option<Vec<Value>> {
+    let item_kind = value["kind"].text().strip_suffix("List")?.to_string();
+    let api_version = value["apiVersion"].clone();
+    let mut items = match value.get_mut("items") {
+        Some(Value::Array(items)) => std::mem::take(items),
+        Some(Value::Null) => Vec::new(),
+        None if item_kind.is_empty() => Vec::new(),
+        _ => return None,
+    };
+    for item in &mut items {
+        if item["kind"].is_null() && item["apiVersion"].is_null() {
+            json::set(item, "kind", item_kind.as_str().into());
+            json::set(item, "apiVersion", api_version.clone());
+        }
+    }
+    Some(items)
+}

@@ -1,0 +1,290 @@
+//! YAML events to JSON values, within limits.
+//!
+//! The parser is a port of libyaml, as Kubernetes' is, so both accept the same syntax.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use libyaml_safer::{Event, EventData, Parser, ScalarStyle};
+use serde_json::{Map, Value};
+
+use super::{MAX_DEPTH, Problem, scalar};
+
+/// What a value costs in memory beyond its text.
+const NODE_COST: usize = 64;
+
+/// How much a file's anchors and aliases may still copy, in bytes of memory.
+pub struct Budget(usize);
+
+impl Budget {
+    pub fn for_text(text: &str) -> Self {
+        Self((16 << 20) + 4 * text.len())
+    }
+
+    /// Pays for one copy of `value` placed `depth` levels down.
+    fn spend(&mut self, value: &Value, depth: usize) -> Result<(), Problem> {
+        check_depth(depth)?;
+        let text = match value {
+            Value::String(text) => text.len(),
+            Value::Object(fields) => fields.keys().map(|key| key.len() + NODE_COST).sum(),
+            _ => 0,
+        };
+        self.0 = self.0.checked_sub(NODE_COST + text).ok_or_else(|| {
+            Problem::new(
+                "its aliases expand to far more than the file holds",
+                "write the values out instead of nesting aliases",
+            )
+        })?;
+        match value {
+            Value::Array(items) => items
+                .iter()
+                .try_for_each(|item| self.spend(item, depth + 1)),
+            Value::Object(fields) => fields
+                .values()
+                .try_for_each(|field| self.spend(field, depth + 1)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn check_depth(depth: usize) -> Result<(), Problem> {
+    if depth > MAX_DEPTH {
+        let cause = format!("it nests deeper than the limit of {MAX_DEPTH} levels");
+        return Err(Problem::new(cause, "flatten the document"));
+    }
+    Ok(())
+}
+
+/// The documents in `text` with their first lines, up to and including the first problem.
+pub fn parse(
+    text: &str,
+    first_line: usize,
+    budget: &mut Budget,
+) -> Vec<Result<(usize, Value), Problem>> {
+    let mut parser = Parser::new();
+    parser.set_input(text.as_bytes());
+    let mut reader = Reader {
+        parser,
+        text,
+        first_line,
+        line: first_line,
+        anchors: HashMap::new(),
+        budget,
+    };
+    let mut documents = Vec::new();
+    while let Some(document) = reader.document().transpose() {
+        let failed = document.is_err();
+        documents.push(document.map_err(|problem| match problem.line {
+            Some(_) => problem,
+            None => problem.at(reader.line),
+        }));
+        if failed {
+            break;
+        }
+    }
+    documents
+}
+
+struct Reader<'a> {
+    parser: Parser<&'a [u8]>,
+    text: &'a str,
+    first_line: usize,
+    /// The line of the latest event.
+    line: usize,
+    anchors: HashMap<String, Value>,
+    budget: &'a mut Budget,
+}
+
+impl Reader<'_> {
+    fn document(&mut self) -> Result<Option<(usize, Value)>, Problem> {
+        loop {
+            match self.next()? {
+                EventData::StreamEnd => return Ok(None),
+                EventData::StreamStart { .. }
+                | EventData::DocumentStart { .. }
+                | EventData::DocumentEnd { .. } => {}
+                root => {
+                    let line = self.line;
+                    let value = self.node(root, 0)?;
+                    // Text after the root shows that the document is not what its author meant.
+                    self.next()?;
+                    return Ok(Some((line, value)));
+                }
+            }
+        }
+    }
+
+    fn next(&mut self) -> Result<EventData, Problem> {
+        // The parser panics on a few malformed inputs, such as `[!tag, x]`. It is not used again.
+        let parsed = catch_unwind(AssertUnwindSafe(|| self.parser.parse())).map_err(|_| {
+            Problem::new("not valid YAML", "quote the value there that starts with !")
+        })?;
+        let Event {
+            data, start_mark, ..
+        } = parsed.map_err(|error| self.syntax_problem(&error))?;
+        self.line = self.first_line + start_mark.line as usize;
+        Ok(data)
+    }
+
+    fn syntax_problem(&self, error: &libyaml_safer::Error) -> Problem {
+        let Some(mark) = error.problem_mark() else {
+            let is_forbidden = |c: char| c.is_control() && !"\t\r\n\u{85}".contains(c);
+            let offset = self
+                .text
+                .lines()
+                .position(|line| line.contains(is_forbidden));
+            let fix = "remove the control characters, and save the file as UTF-8";
+            return Problem::new(format!("not valid YAML: {}", error.problem()), fix)
+                .at(self.first_line + offset.unwrap_or(0));
+        };
+        // An unclosed quote or bracket is only noticed at the end; its start is the place to look.
+        let at_end = mark.line as usize >= self.text.lines().count();
+        let mark = error.context_mark().filter(|_| at_end).unwrap_or(mark);
+        let line = self
+            .text
+            .lines()
+            .nth(mark.line as usize)
+            .unwrap_or_default();
+        let fix = if line.trim_start_matches(' ').starts_with('\t') {
+            "indent with spaces, not tabs"
+        } else {
+            "check the indentation, quotes and brackets there"
+        };
+        let cause = format!(
+            "not valid YAML at column {}: {}",
+            mark.column + 1,
+            error.problem()
+        );
+        Problem::new(cause, fix).at(self.first_line + mark.line as usize)
+    }
+
+    fn node(&mut self, event: EventData, depth: usize) -> Result<Value, Problem> {
+        check_depth(depth)?;
+        let (anchor, value) = match event {
+            EventData::Alias { anchor } => return self.alias(&anchor, depth),
+            EventData::Scalar {
+                anchor,
+                tag,
+                value,
+                style,
+                ..
+            } => (anchor, typed(value, tag.as_deref(), style)?),
+            EventData::SequenceStart { anchor, .. } => (anchor, self.sequence(depth)?),
+            EventData::MappingStart { anchor, .. } => (anchor, self.mapping(depth)?),
+            _ => return Err(Problem::new("the document ends early", "complete it")),
+        };
+        if let Some(anchor) = anchor {
+            self.budget.spend(&value, depth)?;
+            self.anchors.insert(anchor, value.clone());
+        }
+        Ok(value)
+    }
+
+    fn alias(&mut self, anchor: &str, depth: usize) -> Result<Value, Problem> {
+        let value = self.anchors.get(anchor).ok_or_else(|| {
+            Problem::new(
+                "an alias names no earlier anchor",
+                "define the anchor first, or quote the value that starts with *",
+            )
+        })?;
+        self.budget.spend(value, depth)?;
+        Ok(value.clone())
+    }
+
+    fn sequence(&mut self, depth: usize) -> Result<Value, Problem> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                EventData::SequenceEnd => return Ok(items.into()),
+                item => items.push(self.node(item, depth + 1)?),
+            }
+        }
+    }
+
+    fn mapping(&mut self, depth: usize) -> Result<Value, Problem> {
+        let mut fields = Map::new();
+        loop {
+            let key = match self.next()? {
+                EventData::MappingEnd => return Ok(fields.into()),
+                EventData::Scalar {
+                    value,
+                    plain_implicit: true,
+                    ..
+                } if value == "<<" => None,
+                key => Some(key_text(self.node(key, depth + 1)?)?),
+            };
+            let event = self.next()?;
+            let value = self.node(event, depth + 1)?;
+            match key {
+                Some(key) => drop(fields.insert(key, value)),
+                None => merge(&mut fields, value)?,
+            }
+        }
+    }
+}
+
+/// As in Go's parser, `<<` overrides the keys before it, and the first of several sources wins.
+fn merge(fields: &mut Map<String, Value>, sources: Value) -> Result<(), Problem> {
+    let sources = match sources {
+        Value::Array(several) => several,
+        one => vec![one],
+    };
+    for source in sources.into_iter().rev() {
+        let Value::Object(source) = source else {
+            return Err(Problem::new(
+                "<< merges something that is not a mapping",
+                "give it a mapping or a list of them",
+            ));
+        };
+        fields.extend(source);
+    }
+    Ok(())
+}
+
+fn key_text(key: Value) -> Result<String, Problem> {
+    match key {
+        Value::String(text) => Ok(text),
+        Value::Bool(_) | Value::Number(_) => Ok(key.to_string()),
+        _ => Err(Problem::new(
+            "a key is null, a list or a mapping",
+            "quote the key; if it is a {{ template }}, render the file first",
+        )),
+    }
+}
+
+fn typed(text: String, tag: Option<&str>, style: ScalarStyle) -> Result<Value, Problem> {
+    let resolve = |text: &str| {
+        scalar::resolve(text)
+            .ok_or_else(|| Problem::new("JSON has no infinity or NaN", "quote the value"))
+    };
+    let fits: fn(&Value) -> bool = match tag.map(|tag| tag.strip_prefix("tag:yaml.org,2002:")) {
+        None if style == ScalarStyle::Plain => return resolve(&text),
+        Some(Some("binary")) => return binary(&text),
+        Some(Some("int")) => Value::is_i64,
+        Some(Some("float")) => Value::is_number,
+        Some(Some("bool")) => Value::is_boolean,
+        Some(Some("null")) => Value::is_null,
+        _ => return Ok(text.into()),
+    };
+    let value = resolve(&text)?;
+    if fits(&value) {
+        Ok(value)
+    } else {
+        Err(tag_mismatch())
+    }
+}
+
+fn binary(text: &str) -> Result<Value, Problem> {
+    let bytes = BASE64_STANDARD
+        .decode(text.replace(['\r', '\n'], ""))
+        .map_err(|_| tag_mismatch())?;
+    Ok(String::from_utf8_lossy(&bytes).into())
+}
+
+fn tag_mismatch() -> Problem {
+    Problem::new(
+        "a value does not fit its !!tag",
+        "correct the value or remove the tag",
+    )
+}
