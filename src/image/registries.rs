@@ -110,6 +110,14 @@ impl Registries {
             .collect()
     }
 
+    /// Whether all of `registry` is marked insecure.
+    pub fn is_insecure(&self, registry: &str) -> bool {
+        self.entry_for(registry).is_some_and(|(entry, _)| {
+            let location = text(&entry.table, "location");
+            flag(&entry.table, "insecure") && (location.is_empty() || location == registry)
+        })
+    }
+
     /// The table with the longest prefix of `name`, and what follows that prefix.
     fn entry_for<'a>(&self, name: &'a str) -> Option<(&Entry, &'a str)> {
         self.0
