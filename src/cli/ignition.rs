@@ -1,8 +1,127 @@
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use super::output;
 use crate::failure::Failure;
+use crate::host::files::{self, FileError};
+use crate::ignition::{self, HostPath, Images, Request};
+use crate::text;
 
+const EXAMPLES: &str = "\
+Examples:
+  Fedora CoreOS, with your own kubelet in base.ign:
+    pilotlight ignition --base base.ign --assets assets --to bootstrap.ign \\
+      -- --masters 3 --approve-csrs
+
+  Flatcar, where /usr/local is read-only:
+    pilotlight ignition --base base.ign --assets assets --to bootstrap.ign \\
+      --binary-path /opt/bin/pilotlight
+
+  OpenShift, in place:
+    pilotlight ignition --base bootstrap.ign --to bootstrap.ign
+
+  A small config, with oc taken from a registry that speaks plain HTTP:
+    pilotlight ignition --binary-url https://example.com/pilotlight \\
+      --extract http:registry.example.com:8888/cli=/usr/bin/oc > small.ign";
+
+/// Print an Ignition config that carries this binary and its unit
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Embed this asset folder, at /opt/pilotlight or start's --asset-dir
+    #[arg(long, value_name = "DIR")]
+    assets: Option<PathBuf>,
 
-pub async fn run(_args: Args) -> Result<(), Failure> {
-    Err(Failure::usage("this command is not built yet"))
+    /// Add to this config, such as OpenShift's bootstrap.ign
+    #[arg(long, value_name = "FILE")]
+    base: Option<PathBuf>,
+
+    /// Write the config to this file, with mode 0600; it may be the base
+    #[arg(long, value_name = "FILE")]
+    to: Option<PathBuf>,
+
+    /// The static pilotlight for the host [default: this one]
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+
+    /// Have the host fetch that binary from here, checking its hash
+    #[arg(long, value_name = "URL")]
+    binary_url: Option<String>,
+
+    /// Where the binary goes on the host
+    #[arg(long, value_name = "PATH", default_value = "/usr/local/bin/pilotlight")]
+    binary_path: HostPath,
+
+    /// Copy programs out of an image before `start` (repeatable)
+    #[arg(long, value_name = "IMAGE=PATH,...")]
+    extract: Vec<String>,
+
+    /// Where those programs go [default: beside the binary]
+    #[arg(long, value_name = "DIR", requires = "extract")]
+    extract_to: Option<HostPath>,
+
+    /// The pull secret for those images, as a path on the host
+    #[arg(long, value_name = "PATH", requires = "extract")]
+    extract_authfile: Option<HostPath>,
+
+    /// Allow plain HTTP and unverified TLS for a registry (repeatable)
+    #[arg(long, value_name = "HOST[:PORT]")]
+    insecure_registry: Vec<String>,
+
+    /// Flags for `pilotlight start` on the host
+    #[arg(last = true, value_name = "START-FLAGS")]
+    start_flags: Vec<String>,
+}
+
+pub async fn run(args: Args) -> Result<(), Failure> {
+    check_destination(args.to.as_deref())?;
+    let binary = match args.binary {
+        Some(path) => path,
+        None => {
+            std::env::current_exe().map_err(FileError::on("find", Path::new("/proc/self/exe")))?
+        }
+    };
+    let generated = ignition::generate(&Request {
+        base: args.base,
+        assets: args.assets,
+        binary,
+        binary_url: args.binary_url,
+        binary_path: args.binary_path,
+        images: Images {
+            extract: args.extract,
+            extract_to: args.extract_to,
+            authfile: args.extract_authfile,
+            insecure_registries: args.insecure_registry,
+        },
+        start_flags: args.start_flags,
+    })?;
+
+    match &args.to {
+        Some(path) => files::write_durably(path, generated.json.as_bytes(), 0o600)?,
+        None => output::print(&generated.json)?,
+    }
+    for note in &generated.notes {
+        output::note(note);
+    }
+    let size = text::size(generated.json.len() as u64);
+    output::note(&format!(
+        "the config is {size}, in Ignition spec {}",
+        generated.spec_version
+    ));
+    Ok(())
+}
+
+fn check_destination(file: Option<&Path>) -> Result<(), Failure> {
+    match file {
+        None if std::io::stdout().is_terminal() => Err(Failure::usage(
+            "a config can hold megabytes and private keys, so it is not shown on a terminal",
+        )
+        .with_fix("add --to bootstrap.ign, or pipe it")),
+        // The file is replaced by a rename, which would destroy a device or a link.
+        Some(path) if path.symlink_metadata().is_ok_and(|found| !found.is_file()) => Err(
+            Failure::usage(format!("--to {} is not a regular file", path.display()))
+                .with_fix("name a file, or leave out --to and redirect the output"),
+        ),
+        _ => Ok(()),
+    }
 }

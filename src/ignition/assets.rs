@@ -1,0 +1,80 @@
+//! The asset folder, read from this machine and laid out on the host.
+
+use std::path::Path;
+
+use super::config::Config;
+use super::contents;
+use super::host_path::HostPath;
+use crate::failure::Failure;
+use crate::host::files::{self, FileError};
+
+const LARGEST_FILE: u64 = 64 << 20;
+
+/// Every path is relative to the folder.
+pub struct Assets {
+    files: Vec<(String, Vec<u8>)>,
+    /// Ignition makes the other folders on the way to their files.
+    empty_folders: Vec<String>,
+    pub left_out: Vec<String>,
+}
+
+impl Assets {
+    pub fn read(root: &Path) -> Result<Self, Failure> {
+        let tree = files::tree(root);
+        if let Some(error) = tree.unreadable.into_iter().next() {
+            return Err(unreadable(error));
+        }
+        if tree.files.is_empty() {
+            return Err(
+                Failure::needs_person(format!("{} holds no files", root.display()))
+                    .with_fix("give --assets the folder that holds auth/, tls/ and manifests/"),
+            );
+        }
+
+        let mut assets = Self {
+            files: Vec::new(),
+            empty_folders: Vec::new(),
+            left_out: Vec::new(),
+        };
+        for path in &tree.files {
+            let bytes = files::read(path, LARGEST_FILE).map_err(unreadable)?;
+            assets.files.push((relative(root, path)?, bytes));
+        }
+        for folder in &tree.folders {
+            if !tree.files.iter().any(|file| file.starts_with(folder)) {
+                assets.empty_folders.push(relative(root, folder)?);
+            }
+        }
+        for path in &tree.hidden {
+            let name = path.strip_prefix(root).unwrap_or(path);
+            assets.left_out.push(name.display().to_string());
+        }
+        Ok(assets)
+    }
+
+    /// Any manifest may hold a Secret, so every file is for root alone.
+    pub fn add_to(&self, config: &mut Config, folder: &HostPath) -> Result<(), Failure> {
+        for (name, bytes) in &self.files {
+            config.put_file(&format!("{folder}/{name}"), 0o600, contents::inline(bytes))?;
+        }
+        for name in &self.empty_folders {
+            config.put_folder(&format!("{folder}/{name}"))?;
+        }
+        Ok(())
+    }
+}
+
+pub fn unreadable(error: FileError) -> Failure {
+    Failure::needs_person(&error).with_fix(error.fix())
+}
+
+fn relative(root: &Path, path: &Path) -> Result<String, Failure> {
+    match path.strip_prefix(root).unwrap_or(path).to_str() {
+        Some(name) => Ok(name.to_string()),
+        None => Err(Failure::needs_person(format!(
+            "the name of {} is not UTF-8, so a config cannot hold it",
+            path.display()
+        ))
+        .with_fix("rename it")),
+    }
+}

@@ -1,0 +1,155 @@
+//! Puts pilotlight into an OpenShift bootstrap.ign. The render stages belong to the release and
+//! other tools start its units by name, so only two commands are swapped.
+
+mod bootkube;
+mod shell;
+
+use super::Request;
+use super::config::Config;
+use super::host_path::HostPath;
+use super::start_flags::StartFlags;
+use super::unit_file;
+use crate::failure::Failure;
+use crate::json::Lenient;
+
+pub const BOOTKUBE_UNIT: &str = "bootkube.service";
+const BOOTKUBE_SCRIPT: &str = "/usr/local/bin/bootkube.sh";
+const APPROVER_UNIT: &str = "approve-csr.service";
+const DONE_MARKER: &str = "/opt/openshift/.bootkube.done";
+
+/// These say which nodes may join, and so belong to the unit that approves them.
+const APPROVAL_FLAGS: [&str; 5] = [
+    "--approve-csrs",
+    "--any-node",
+    "--node",
+    "--node-pattern",
+    "--max-nodes",
+];
+
+const NOT_RECOGNISED: &str =
+    "nothing was written; use the base as it is, or a pilotlight that knows this release";
+
+pub fn is_bootstrap_config(config: &Config) -> bool {
+    config.has_file(BOOTKUBE_SCRIPT) || config.unit(BOOTKUBE_UNIT).is_some()
+}
+
+/// Returns notes on what was changed.
+pub fn take_over(
+    config: &mut Config,
+    request: &Request,
+    flags: &StartFlags,
+) -> Result<Vec<String>, Failure> {
+    refuse_what_the_installer_owns(request, flags)?;
+    if !config.has_file(BOOTKUBE_SCRIPT) {
+        let cause = format!("it has {BOOTKUBE_UNIT} but no {BOOTKUBE_SCRIPT}");
+        return Err(config.refuse(cause).with_fix(NOT_RECOGNISED));
+    }
+    let (approval, start) = flags
+        .0
+        .iter()
+        .cloned()
+        .partition(|flag| APPROVAL_FLAGS.contains(&flag.name()));
+
+    let script = config.file_text(BOOTKUBE_SCRIPT)?;
+    let stand_in = bootkube::StandIn {
+        binary: &request.binary_path,
+        flags: &StartFlags(start),
+    };
+    let script = bootkube::rewrite(&script, &stand_in).map_err(|cause| {
+        config
+            .refuse(format!("{BOOTKUBE_SCRIPT} is not recognised: {cause}"))
+            .with_fix(NOT_RECOGNISED)
+    })?;
+    config.set_file_text(BOOTKUBE_SCRIPT, &script);
+    replace_approver(config, &request.binary_path, &StartFlags(approval))?;
+
+    Ok(vec![
+        "bootkube.sh runs `pilotlight start` in place of cluster-bootstrap".to_string(),
+        format!("{APPROVER_UNIT} runs `pilotlight approve` in place of approve-csr.sh"),
+    ])
+}
+
+fn refuse_what_the_installer_owns(request: &Request, flags: &StartFlags) -> Result<(), Failure> {
+    if request.assets.is_some() || flags.has("--asset-dir") {
+        return Err(
+            Failure::usage("an OpenShift base brings its own assets, in /opt/openshift").with_fix(
+                "leave out --assets and --asset-dir; add manifests before\n\
+             `openshift-install create ignition-configs`",
+            ),
+        );
+    }
+    if flags.has("--report-complete") {
+        return Err(Failure::usage(
+            "--report-complete would have the installer destroy this node while it still holds etcd",
+        )
+        .with_fix("leave it out: progress.service reports at the right time"));
+    }
+    Ok(())
+}
+
+fn replace_approver(
+    config: &mut Config,
+    binary: &HostPath,
+    flags: &StartFlags,
+) -> Result<(), Failure> {
+    let unit = config
+        .unit(APPROVER_UNIT)
+        .map_or("", |unit| unit["contents"].text());
+    let Some(original) = Approver::read(unit) else {
+        let cause = format!("it has no {APPROVER_UNIT} that runs `approve-csr.sh KUBECONFIG`");
+        return Err(config.refuse(cause).with_fix(NOT_RECOGNISED));
+    };
+
+    let mut approve = vec![binary.as_str(), "approve"];
+    approve.extend(["--kubeconfig", original.kubeconfig.as_str()]);
+    approve.extend(["--until-file", DONE_MARKER]);
+    if !["--any-node", "--node", "--node-pattern"]
+        .iter()
+        .any(|name| flags.has(name))
+    {
+        approve.push("--any-node");
+    }
+    if let Some(most) = original.max_nodes.filter(|_| !flags.has("--max-nodes")) {
+        approve.extend(["--max-nodes", most]);
+    }
+    for flag in flags
+        .0
+        .iter()
+        .filter(|flag| flag.name() != "--approve-csrs")
+    {
+        approve.extend(flag.words().iter().map(String::as_str));
+    }
+
+    let command = unit_file::command(approve)?;
+    let drop_in = format!("[Service]\nExecStart=\nExecStart={command}\n");
+    config.put_drop_in(APPROVER_UNIT, "10-pilotlight.conf", drop_in);
+    Ok(())
+}
+
+/// The arguments that the release gives to approve-csr.sh.
+struct Approver<'a> {
+    kubeconfig: HostPath,
+    max_nodes: Option<&'a str>,
+}
+
+impl<'a> Approver<'a> {
+    fn read(unit: &'a str) -> Option<Self> {
+        let command = unit
+            .lines()
+            .find_map(|line| line.strip_prefix("ExecStart="))?;
+        let words: Vec<&str> = command.split_whitespace().collect();
+        let (script, kubeconfig, max_nodes) = match words[..] {
+            // To the script, a limit of 0 is no limit.
+            [script, kubeconfig] | [script, kubeconfig, "0"] => (script, kubeconfig, None),
+            [script, kubeconfig, most] if most.parse::<u32>().is_ok() => {
+                (script, kubeconfig, Some(most))
+            }
+            _ => return None,
+        };
+        let kubeconfig = kubeconfig.parse().ok()?;
+        script.ends_with("/approve-csr.sh").then_some(Self {
+            kubeconfig,
+            max_nodes,
+        })
+    }
+}

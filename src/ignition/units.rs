@@ -1,0 +1,104 @@
+//! The units and small files that surround the binary.
+
+use super::config::Config;
+use super::contents;
+use super::host_path::HostPath;
+use super::start_flags::StartFlags;
+use super::unit_file::{self, UnitFile};
+use crate::failure::Failure;
+
+pub const MAIN_UNIT: &str = "pilotlight.service";
+
+const SERVICE: &str = include_str!("../../units/pilotlight.service");
+const CATALOG_SERVICE: &str = include_str!("../../units/pilotlight-catalog.service");
+const CATALOG: &str = include_str!("../../units/pilotlight.catalog");
+
+/// journalctl reads catalogs here and under /usr/lib, and nowhere else.
+const CATALOG_PATH: &str = "/usr/local/lib/systemd/catalog/pilotlight.catalog";
+const CATALOG_OUTSIDE_USR: &str = "/etc/pilotlight/pilotlight.catalog";
+
+pub fn asset_folder(flags: &StartFlags) -> Result<HostPath, Failure> {
+    flags.folder("--asset-dir", "/opt/pilotlight")
+}
+
+pub fn add_service(
+    config: &mut Config,
+    binary: &HostPath,
+    flags: &StartFlags,
+) -> Result<(), Failure> {
+    let assets = asset_folder(flags)?;
+    let mut start = vec![binary.as_str(), "start", "--asset-dir", assets.as_str()];
+    for flag in flags.0.iter().filter(|flag| flag.name() != "--asset-dir") {
+        start.extend(flag.words().iter().map(String::as_str));
+    }
+    let state = flags.folder("--state-dir", "/var/lib/pilotlight")?;
+    let writable = writable_folders(flags)?.join(" ");
+    let unit = UnitFile::new(SERVICE)
+        .set("ConditionPathExists", format!("!{state}/handed-off"))
+        .set("ExecStartPre", format!("+/bin/mkdir -p {writable}"))
+        .set("ExecStart", unit_file::command(start)?)
+        .set("ReadWritePaths", writable);
+    config.put_unit(MAIN_UNIT, unit.into_text())
+}
+
+/// Where the sandbox must let `start` write, beyond the unit's own state and log folders.
+fn writable_folders(flags: &StartFlags) -> Result<Vec<String>, Failure> {
+    let secrets = flags.folder("--secrets-dir", "/etc/kubernetes/bootstrap-secrets")?;
+    let mut folders = vec![
+        flags.folder("--pod-manifest-path", "/etc/kubernetes/manifests")?,
+        // `start` removes the secrets folder itself, which it could not do to a mount point.
+        secrets.parent(),
+    ];
+    for (name, default) in [
+        ("--state-dir", "/var/lib/pilotlight"),
+        ("--logs-dir", "/var/log/openshift"),
+    ] {
+        if flags.has(name) {
+            folders.push(flags.folder(name, default)?);
+        }
+    }
+    folders.sort();
+
+    let mut outermost: Vec<String> = Vec::new();
+    for folder in folders {
+        if !outermost.iter().any(|outer| folder.is_within(outer)) {
+            outermost.push(folder.to_string());
+        }
+    }
+    Ok(outermost)
+}
+
+/// Installs the explanations that `journalctl -x` shows.
+pub fn add_catalog(config: &mut Config, binary: &HostPath) -> Result<(), Failure> {
+    const UNIT: &str = "pilotlight-catalog.service";
+    let catalog = contents::inline(CATALOG.as_bytes());
+    config.put_unit(UNIT, CATALOG_SERVICE.to_string())?;
+
+    // Where the binary goes elsewhere, as on Flatcar, /usr/local may well be read-only.
+    if binary.is_within("/usr/local") {
+        return config.put_file(CATALOG_PATH, 0o644, catalog);
+    }
+    let private_view = format!(
+        "[Service]\n\
+         # journalctl looks only under /usr, so this unit alone sees the catalog there.\n\
+         TemporaryFileSystem=/usr/local\n\
+         BindReadOnlyPaths={CATALOG_OUTSIDE_USR}:{CATALOG_PATH}\n"
+    );
+    config.put_drop_in(UNIT, "10-read-only-usr.conf", private_view);
+    config.put_file(CATALOG_OUTSIDE_USR, 0o644, catalog)
+}
+
+pub fn add_login_hint(config: &mut Config, binary: &HostPath, unit: &str) -> Result<(), Failure> {
+    // The whole path, because sudo's own PATH may lack its folder.
+    let hint = format!(
+        "This is a bootstrap node.\n  \
+         Where it stands:  sudo {binary} status\n  \
+         What happened:    journalctl -x -u {unit}\n"
+    );
+    // Flatcar shows only the files there that end in .conf.
+    config.put_file(
+        "/etc/motd.d/pilotlight.conf",
+        0o644,
+        contents::inline(hint.as_bytes()),
+    )
+}
