@@ -116,7 +116,7 @@ impl Images {
             .set("Before", before)
             .set("ExecStartPre", format!("+/bin/mkdir -p {folder}"))
             .set_each("ExecStart", &commands)
-            .set("ReadWritePaths", folder)
+            .set("ReadWritePaths", format!("-{folder}"))
             .set("RequiredBy", before);
         Ok(unit.into_text())
     }

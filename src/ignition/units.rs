@@ -32,12 +32,15 @@ pub fn add_service(
         start.extend(flag.words().iter().map(String::as_str));
     }
     let state = flags.folder("--state-dir", "/var/lib/pilotlight")?;
-    let writable = writable_folders(flags)?.join(" ");
+    let writable = writable_folders(flags)?;
     let unit = UnitFile::new(SERVICE)
         .set("ConditionPathExists", format!("!{state}/handed-off"))
-        .set("ExecStartPre", format!("+/bin/mkdir -p {writable}"))
+        .set(
+            "ExecStartPre",
+            format!("+/bin/mkdir -p {}", writable.join(" ")),
+        )
         .set("ExecStart", unit_file::command(start)?)
-        .set("ReadWritePaths", writable);
+        .set("ReadWritePaths", format!("-{}", writable.join(" -")));
     config.put_unit(MAIN_UNIT, unit.into_text())
 }
 

@@ -66,7 +66,7 @@ fn under_openshift_programs_come_before_bootkube() {
     for line in [
         "Before=bootkube.service",
         "RequiredBy=bootkube.service",
-        "ReadWritePaths=/opt/bin",
+        "ReadWritePaths=-/opt/bin",
     ] {
         assert!(unit.lines().any(|found| found == line), "{unit}");
     }
