@@ -234,15 +234,16 @@ impl<'a> Parts<'a> {
 
 /// The grammar's own complaint about these mistakes would point at the wrong part.
 fn likelier_cause(text: &str) -> Option<ReferenceError> {
-    let first_component = text.split_once('/').map_or("", |(first, _)| first);
+    let (_, name) = text.rsplit_once("://").unwrap_or(("", text));
+    let first_component = name.split_once('/').map_or("", |(first, _)| first);
     if text.is_empty() {
         Some(ReferenceError::Empty)
     } else if text.contains(char::is_whitespace) {
         Some(ReferenceError::WhiteSpace)
-    } else if let Some((prefix, _)) = split_prefix(text) {
-        Some(ReferenceError::Prefix(prefix))
     } else if first_component.contains('@') {
         Some(ReferenceError::Credentials)
+    } else if let Some((prefix, _)) = split_prefix(text) {
+        Some(ReferenceError::Prefix(prefix))
     } else {
         None
     }

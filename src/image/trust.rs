@@ -1,10 +1,10 @@
 //! Which certificates a registry may show: those of the system's CAs and of its certs.d folder.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::WebPkiSupportedAlgorithms;
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -54,12 +54,16 @@ impl Trust {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().cloned());
 
-        let builder = ClientConfig::builder();
+        let builder = CryptoProvider::get_default()
+            .map(|provider| ClientConfig::builder_with_provider(provider.clone()))
+            .and_then(|builder| builder.with_safe_default_protocol_versions().ok())
+            .ok_or_else(|| Unavailable::other("TLS is not set up", "report this as a bug"))?;
         let verifier = Arc::new(Verifier {
             algorithms: builder.crypto_provider().signature_verification_algorithms,
             roots,
             trusted,
             unverified_host: unverified_host.map(str::to_string),
+            waived: Mutex::default(),
         });
         let builder = builder
             .dangerous()
@@ -111,6 +115,17 @@ struct Verifier {
     roots: RootCertStore,
     trusted: Vec<Certificate>,
     unverified_host: Option<String>,
+    /// What that host showed. Its handshake signature proves nothing, and checking it would
+    /// refuse the version 1 certificates that insecure registries often have.
+    waived: Mutex<Vec<u8>>,
+}
+
+impl Verifier {
+    fn is_waived(&self, shown: &[u8]) -> bool {
+        self.waived
+            .lock()
+            .is_ok_and(|waived| !shown.is_empty() && *waived == shown)
+    }
 }
 
 impl ServerCertVerifier for Verifier {
@@ -123,6 +138,9 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if self.unverified_host.as_deref() == Some(&name.to_str()) {
+            if let Ok(mut waived) = self.waived.lock() {
+                *waived = shown.to_vec();
+            }
             return Ok(ServerCertVerified::assertion());
         }
         let parsed = ParsedCertificate::try_from(shown)?;
@@ -149,6 +167,9 @@ impl ServerCertVerifier for Verifier {
         shown: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        if self.is_waived(shown) {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
         rustls::crypto::verify_tls12_signature(message, shown, signature, &self.algorithms)
     }
 
@@ -158,6 +179,9 @@ impl ServerCertVerifier for Verifier {
         shown: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        if self.is_waived(shown) {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
         rustls::crypto::verify_tls13_signature(message, shown, signature, &self.algorithms)
     }
 
