@@ -14,7 +14,7 @@ pub fn decompressed<'a>(mut blob: impl Read + 'a) -> io::Result<Box<dyn Read + '
     let blob = BufReader::with_capacity(BUFFER, Cursor::new(magic.clone()).chain(blob));
     let plain: Box<dyn Read> = match magic[..] {
         [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(blob)),
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Box::new(Zstd::new(blob)?),
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Box::new(Zstd::new(blob)),
         _ => return Ok(Box::new(blob)),
     };
     Ok(Box::new(BufReader::with_capacity(BUFFER, plain)))
@@ -27,14 +27,9 @@ struct Zstd<R> {
 }
 
 impl<R: BufRead> Zstd<R> {
-    fn new(source: R) -> io::Result<Self> {
-        const EMPTY_FRAME: [u8; 9] = [0x28, 0xb5, 0x2f, 0xfd, 0x20, 0x00, 0x01, 0x00, 0x00];
-        // ruzstd limits the window, and so its memory, only from the second frame on.
-        let mut decoder = FrameDecoder::new();
-        decoder
-            .decode_all(&EMPTY_FRAME, &mut [])
-            .map_err(io::Error::other)?;
-        Ok(Self { source, decoder })
+    fn new(source: R) -> Self {
+        let decoder = FrameDecoder::new();
+        Self { source, decoder }
     }
 
     fn start_frame(&mut self) -> io::Result<()> {
@@ -47,7 +42,7 @@ impl<R: BufRead> Zstd<R> {
                 io::copy(&mut skipped, &mut io::sink()).map(drop)
             }
             Err(FrameDecoderError::WindowSizeTooBig { .. }) => {
-                Err(io::Error::other("its zstd window is larger than 100 MiB"))
+                Err(io::Error::other("its zstd window is larger than 128 MiB"))
             }
             other => other.map_err(io::Error::other),
         }
