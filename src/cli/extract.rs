@@ -28,7 +28,7 @@ Exit status: 0 done, 1 failed or timed out, 2 usage, 3 needs a person.";
 /// Each file is written to DIR under the last part of its path, with links
 /// followed. Unless all of them are found and verified, DIR stays as it was.
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, verbatim_doc_comment)]
 pub struct Args {
     /// The image; "http:" before it marks its registry as insecure
     image: String,

@@ -54,7 +54,8 @@ impl<'a> Session<'a> {
     pub async fn manifest(&self, digest: Option<&Digest>) -> Result<Manifest, Unavailable> {
         let image = &self.source.reference;
         let version = digest.map_or_else(|| image.version(), Digest::to_string);
-        let what = format!("{version} of {}", image.repository());
+        let separator = if version.contains(':') { '@' } else { ':' };
+        let what = format!("{}{separator}{version}", image.repository());
         let headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(MEDIA_TYPES))]);
         let response = self.get(&format!("manifests/{version}"), headers).await?;
         if !response.status().is_success() {
@@ -77,7 +78,7 @@ impl<'a> Session<'a> {
         let expected = digest.or(image.digest()).or(announced.as_ref());
         // The digest of a schema 1 manifest leaves out its signatures, and we use none of it.
         if manifest != Manifest::Schema1 && expected.is_some_and(|digest| !digest.is_of(&body)) {
-            return Err(self.mismatch(&format!("manifest {what}")));
+            return Err(self.mismatch(&format!("the manifest of {what}")));
         }
         Ok(manifest)
     }

@@ -224,6 +224,14 @@ impl<'a> Transport<'a> {
                 "use a name that is among its subject alternative names, or issue a new one",
             ),
             UnknownIssuer | BadSignature => ("is signed by an unknown CA".into(), add_ca.as_str()),
+            // rustls has no variants for these two.
+            Other(why) if why.to_string().contains("CaUsedAsEndEntity") => {
+                ("is self-signed, or a CA's own".into(), add_ca.as_str())
+            }
+            Other(why) if why.to_string().contains("UnsupportedCertVersion") => (
+                "is of version 1, which cannot name a server".into(),
+                "issue one with a subject alternative name, or mark the registry insecure",
+            ),
             other => (format!("is not trusted: {other}"), add_ca.as_str()),
         };
         let cause = format!("the certificate of {server} {flaw}");

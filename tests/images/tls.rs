@@ -60,7 +60,12 @@ fn a_self_signed_certificate_counts_only_if_trusted_current_and_for_this_name() 
             Registry::with_tls(Identity::self_signed(name, expires)),
         );
         let image = registry.push("cli:4", &[cli_layer()]);
-        host.fails(&[&image, OC], 3, "[untrusted-certificate]");
+        let untrusted = if expires > 2100 {
+            "is self-signed"
+        } else {
+            "has expired"
+        };
+        host.fails(&[&image, OC], 3, untrusted);
         registry.trust_in(&host.path("certs.d"));
         match flaw {
             None => host.gets_oc(&image),
