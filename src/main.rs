@@ -2,7 +2,10 @@
 //! docs/architecture.md describes the modules and the direction of their imports.
 
 mod backoff;
+mod checks;
 mod cli;
+mod cluster;
+mod csr;
 mod duration;
 mod failure;
 mod host;
@@ -10,6 +13,11 @@ mod ignition;
 mod image;
 mod json;
 mod manifest;
+mod plan;
+mod recover;
+mod repair;
+mod report;
+mod state;
 mod text;
 
 use std::process::ExitCode;

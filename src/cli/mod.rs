@@ -1,8 +1,14 @@
 //! Flags in, output out: a file per command.
 
+mod approve;
+mod check;
+mod doctor;
 mod extract;
+mod gather;
 mod ignition;
 mod output;
+mod recover;
+mod status;
 
 use std::process::ExitCode;
 
@@ -20,6 +26,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Approve(approve::Args),
+    Check(check::Args),
+    Status(status::Args),
+    Doctor(doctor::Args),
+    Recover(recover::Args),
+    Gather(gather::Args),
     Ignition(ignition::Args),
     Extract(extract::Args),
 }
@@ -37,6 +49,12 @@ pub fn run() -> ExitCode {
 
 async fn dispatch(command: Command) -> Result<(), Failure> {
     match command {
+        Command::Approve(args) => approve::run(args).await,
+        Command::Check(args) => check::run(args).await,
+        Command::Status(args) => status::run(args).await,
+        Command::Doctor(args) => doctor::run(args).await,
+        Command::Recover(args) => recover::run(args).await,
+        Command::Gather(args) => gather::run(args).await,
         Command::Ignition(args) => ignition::run(args).await,
         Command::Extract(args) => extract::run(args).await,
     }

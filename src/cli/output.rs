@@ -5,6 +5,34 @@ use std::io::{ErrorKind, Write};
 use crate::failure::Failure;
 use crate::text;
 
+/// The `version` of every JSON document. Fields may be added without raising it.
+const JSON_VERSION: u32 = 1;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct Output {
+    /// The form of the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+impl Output {
+    pub fn is_json(&self) -> bool {
+        self.output == Format::Json
+    }
+}
+
+/// Prints a JSON object, with its version added.
+pub fn json(mut document: serde_json::Value) -> Result<(), Failure> {
+    crate::json::set(&mut document, "version", JSON_VERSION.into());
+    print(format!("{document:#}\n"))
+}
+
 /// Writes a command's result to stdout. A reader that has left (`| head`) is no failure.
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<(), Failure> {
     let mut stdout = std::io::stdout().lock();

@@ -1,5 +1,7 @@
 //! The only code that touches the host: its files, processes, network settings and units.
 
+pub mod changes;
 pub mod files;
+pub mod manifests;
 pub mod process;
 pub mod proxy;

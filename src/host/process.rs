@@ -1,6 +1,10 @@
 //! Process-wide settings, and signals.
 
+use std::path::PathBuf;
+
 use tokio::signal::unix::{SignalKind, signal};
+
+use crate::text::shell_word;
 
 /// Call first in `main`, before any thread starts.
 pub fn prepare() {
@@ -58,4 +62,44 @@ pub fn termination() -> impl Future<Output = &'static str> {
             _ = interrupt.recv() => "SIGINT",
         }
     }
+}
+
+/// The first folder in a variable such as `STATE_DIRECTORY`, which systemd sets to a list.
+pub fn unit_directory(variable: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os(variable)?).find(|path| !path.as_os_str().is_empty())
+}
+
+/// The unit that this process runs in, if that is one that exists to run it.
+pub fn own_unit() -> Option<String> {
+    let groups = std::fs::read_to_string("/proc/self/cgroup").ok()?;
+    let is_ours = |name: &&str| {
+        name.ends_with(".service")
+            && (name.starts_with("pilotlight") || name.starts_with("bootkube"))
+    };
+    groups
+        .lines()
+        .filter_map(|line| line.rsplit('/').next())
+        .find(is_ours)
+        .map(String::from)
+}
+
+/// A shell command that runs this process again, from any folder.
+pub fn own_command() -> String {
+    let settings = std::env::vars_os().filter_map(|(name, value)| {
+        let name = name.into_string().ok()?;
+        let is_setting = name.starts_with("PILOTLIGHT_")
+            || ["STATE_DIRECTORY", "LOGS_DIRECTORY"].contains(&name.as_str());
+        is_setting.then(|| format!("{name}={}", shell_word(value.display())))
+    });
+    let words: Vec<String> = settings
+        .chain(std::env::args_os().map(|word| shell_word(word.display())))
+        .collect();
+    let folder = std::env::current_dir().unwrap_or_default();
+    format!("cd {} && {}", shell_word(folder.display()), words.join(" "))
+}
+
+/// Whether the process with this id is running a `start` command.
+pub fn is_agent(pid: u32) -> bool {
+    let command = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    command.split(|byte| *byte == 0).nth(1) == Some(b"start")
 }

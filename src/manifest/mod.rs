@@ -19,7 +19,7 @@ use serde_json::Value;
 
 pub use documents::documents;
 pub use encoding::decode;
-pub use object::{GroupKind, Object, ObjectId};
+pub use object::{DEPENDS_ON, GroupKind, Object, ObjectId};
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 pub const MAX_OBJECTS: usize = 100_000;

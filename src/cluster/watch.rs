@@ -1,0 +1,370 @@
+//! A live view of a collection: list, then watch, and list again after any error.
+//!
+//! Unlike kube's watcher it keeps only a small digest of each object, says when the view is
+//! stale, and sleeps on the CRD of a collection that does not exist yet.
+
+use std::cell::{Ref, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use super::{Api, ApiError, CRDS, discovery, escape};
+use crate::backoff::Backoff;
+use crate::json::Lenient;
+use crate::manifest::GroupKind;
+
+/// The server ends each watch after this long, so longer silence means a dead connection.
+const WATCH_SECONDS: u64 = 60;
+const MAX_EVENT_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Default)]
+pub struct Query {
+    path: String,
+    /// Found by discovery, in place of `path`.
+    kind: Option<GroupKind>,
+    selector: String,
+    metadata_only: bool,
+    crd: Option<String>,
+}
+
+impl Query {
+    pub fn at(path: impl ToString) -> Self {
+        Self {
+            path: path.to_string(),
+            ..Self::default()
+        }
+    }
+
+    pub fn of_kind(kind: &GroupKind) -> Self {
+        Self {
+            kind: Some(kind.clone()),
+            ..Self::default()
+        }
+    }
+
+    /// A cluster-scoped custom resource, whose CRD may come later.
+    pub fn custom(group: &str, version: &str, plural: &str) -> Self {
+        Self {
+            crd: Some(format!("{plural}.{group}")),
+            ..Self::at(format!("/apis/{group}/{version}/{plural}"))
+        }
+    }
+
+    pub fn named(mut self, name: &str) -> Self {
+        let literal = name
+            .replace('\\', "\\\\")
+            .replace(',', "\\,")
+            .replace('=', "\\=");
+        self.selector = format!(
+            "&fieldSelector={}",
+            escape(&format!("metadata.name={literal}"))
+        );
+        self
+    }
+
+    pub fn labelled(mut self, selector: &str) -> Self {
+        self.selector = format!("&labelSelector={}", escape(selector));
+        self
+    }
+
+    pub fn metadata_only(mut self) -> Self {
+        self.metadata_only = true;
+        self
+    }
+
+    fn accept(&self, form: &str) -> String {
+        if self.metadata_only {
+            format!("application/json;as={form};g=meta.k8s.io;v=v1,application/json")
+        } else {
+            "application/json".into()
+        }
+    }
+}
+
+pub struct View<T> {
+    /// By `name`, or `namespace/name`.
+    pub items: BTreeMap<String, T>,
+    /// `None` until the first reply. After an error the items may be out of date.
+    pub health: Option<Result<(), ApiError>>,
+    /// Goes up with every change.
+    pub revision: u64,
+}
+
+impl<T> View<T> {
+    pub fn is_current(&self) -> bool {
+        self.health == Some(Ok(()))
+    }
+
+    pub fn error(&self) -> Option<&ApiError> {
+        self.health.as_ref()?.as_ref().err()
+    }
+}
+
+/// Watches until it is dropped.
+pub struct Watch<T> {
+    view: Rc<RefCell<View<T>>>,
+    task: tokio::task::JoinHandle<()>,
+}
+
+impl<T: PartialEq + 'static> Watch<T> {
+    /// `wake` is notified when a digest or the health changes.
+    pub fn start(api: &Api, query: Query, wake: &Rc<Notify>, digest: fn(&Value) -> T) -> Self {
+        let view = Rc::new(RefCell::new(View {
+            items: BTreeMap::new(),
+            health: None,
+            revision: 0,
+        }));
+        let watcher = Watcher {
+            api: api.clone(),
+            query,
+            wake: wake.clone(),
+            digest,
+            view: view.clone(),
+        };
+        Self {
+            view,
+            task: tokio::task::spawn_local(watcher.run()),
+        }
+    }
+
+    pub fn view(&self) -> Ref<'_, View<T>> {
+        self.view.borrow()
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.view().health.is_some()
+    }
+}
+
+impl<T> Drop for Watch<T> {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+struct Watcher<T> {
+    api: Api,
+    query: Query,
+    wake: Rc<Notify>,
+    digest: fn(&Value) -> T,
+    view: Rc<RefCell<View<T>>>,
+}
+
+impl<T: PartialEq> Watcher<T> {
+    async fn run(self) {
+        let mut backoff = Backoff::default();
+        loop {
+            let started = Instant::now();
+            let Err(error) = self.follow().await;
+            if started.elapsed() > Duration::from_secs(5) {
+                backoff = Backoff::default();
+            }
+            let missing_crd = self.query.crd.as_ref().filter(|_| error.is_not_found());
+            let retry_after = error.refusal().and_then(|refusal| refusal.retry_after);
+            // An expired watch is routine, and the new list follows at once.
+            if error.code() != Some(410) {
+                self.update(|view| view.health.replace(Err(error.clone())) != Some(Err(error)));
+            }
+            if let Some(crd) = missing_crd {
+                await_crd(&self.api, crd).await;
+            }
+            tokio::time::sleep(backoff.next_delay().max(retry_after.unwrap_or_default())).await;
+        }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut View<T>) -> bool) {
+        let mut view = self.view.borrow_mut();
+        if change(&mut view) {
+            view.revision += 1;
+            self.wake.notify_one();
+        }
+    }
+
+    async fn follow(&self) -> Result<std::convert::Infallible, ApiError> {
+        let path = match &self.query.kind {
+            Some(kind) => discovery::collection_of(&self.api, kind).await?,
+            None => self.query.path.clone(),
+        };
+        let mut items = BTreeMap::new();
+        let mut version = list(&self.api, &path, &self.query, &mut |object| {
+            items.insert(key(object), (self.digest)(object));
+        })
+        .await?;
+        self.update(|view| {
+            (view.items, view.health) = (items, Some(Ok(())));
+            true
+        });
+
+        loop {
+            let opened = Instant::now();
+            let mut events = Events::open(&self.api, &path, &self.query, &version).await?;
+            while let Some((change, object)) = events.next().await? {
+                version = object["metadata"]["resourceVersion"]
+                    .as_str()
+                    .map_or(version, String::from);
+                self.record(&change, &object);
+            }
+            if opened.elapsed() < Duration::from_secs(1) {
+                return Err(ApiError::broken("the connection broke"));
+            }
+        }
+    }
+
+    fn record(&self, change: &str, object: &Value) {
+        self.update(|view| match change {
+            "ADDED" | "MODIFIED" if !object.is_null() => {
+                let (key, digest) = (key(object), (self.digest)(object));
+                let changed = view.items.get(&key) != Some(&digest);
+                view.items.insert(key, digest);
+                changed
+            }
+            "DELETED" => view.items.remove(&key(object)).is_some(),
+            _ => false,
+        });
+    }
+}
+
+fn key(object: &Value) -> String {
+    let metadata = &object["metadata"];
+    match metadata["namespace"].text() {
+        "" => metadata["name"].text().into(),
+        namespace => format!("{namespace}/{}", metadata["name"].text()),
+    }
+}
+
+/// Visits each object and returns the list's resourceVersion. Small pages bound the memory.
+async fn list(
+    api: &Api,
+    path: &str,
+    query: &Query,
+    visit: &mut dyn FnMut(&Value),
+) -> Result<String, ApiError> {
+    #[derive(Deserialize)]
+    struct Page<'a> {
+        metadata: Value,
+        #[serde(borrow)]
+        items: Option<Vec<&'a RawValue>>,
+    }
+
+    let limit = if path == CRDS { 20 } else { 500 };
+    let mut resume = String::new();
+    loop {
+        let url = format!("{path}?limit={limit}{}{resume}", query.selector);
+        let reply = api
+            .get_as(&url, &query.accept("PartialObjectMetadataList"))
+            .await?;
+        let page: Page = serde_json::from_slice(&reply.body)
+            .map_err(|_| ApiError::broken("the reply is not JSON"))?;
+        let objects = page
+            .items
+            .iter()
+            .flatten()
+            .filter_map(|raw| serde_json::from_str(raw.get()).ok());
+        objects.for_each(|object: Value| visit(&object));
+        match page.metadata["continue"].text() {
+            "" => return Ok(page.metadata["resourceVersion"].text().into()),
+            token => resume = format!("&continue={}", escape(token)),
+        }
+    }
+}
+
+/// Returns when the CRD is established, or when watching for that ends.
+async fn await_crd(api: &Api, name: &str) {
+    let Ok(mut events) = Events::open(api, CRDS, &Query::at(CRDS).named(name), "0").await else {
+        return;
+    };
+    while let Ok(Some((_, crd))) = events.next().await {
+        if crd.condition_holds("Established") {
+            return;
+        }
+    }
+}
+
+/// The lines of one watch request.
+struct Events {
+    body: kube::client::Body,
+    buffer: Vec<u8>,
+    /// How much of the buffer is known to hold no line break.
+    searched: usize,
+    deadline: Instant,
+}
+
+impl Events {
+    async fn open(api: &Api, path: &str, query: &Query, version: &str) -> Result<Self, ApiError> {
+        let url = format!(
+            "{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}{}",
+            escape(version),
+            query.selector,
+        );
+        let body = api
+            .stream(&url, &query.accept("PartialObjectMetadata"))
+            .await?;
+        let deadline = Instant::now()
+            + Duration::from_secs(WATCH_SECONDS)
+            + api.deadline().min(Duration::from_secs(10));
+        Ok(Self {
+            body,
+            buffer: Vec::new(),
+            searched: 0,
+            deadline,
+        })
+    }
+
+    /// The type of the next event, and its object.
+    async fn next(&mut self) -> Result<Option<(String, Value)>, ApiError> {
+        loop {
+            if let Some(offset) = self.buffer[self.searched..]
+                .iter()
+                .position(|byte| *byte == b'\n')
+            {
+                let end = std::mem::take(&mut self.searched) + offset;
+                let event = parse_event(&self.buffer[..end]);
+                self.buffer.drain(..=end);
+                return event.map(Some);
+            }
+            self.searched = self.buffer.len();
+            match timeout_at(self.deadline, self.body.frame()).await {
+                Ok(None) if self.buffer.is_empty() => return Ok(None),
+                Ok(Some(Ok(frame))) if self.buffer.len() < MAX_EVENT_BYTES => {
+                    self.buffer
+                        .extend_from_slice(&frame.into_data().unwrap_or_default());
+                }
+                _ => return Err(ApiError::broken("the connection broke")),
+            }
+        }
+    }
+}
+
+fn parse_event(line: &[u8]) -> Result<(String, Value), ApiError> {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        #[serde(rename = "type")]
+        change: String,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+
+    let event: Event =
+        serde_json::from_slice(line).map_err(|_| ApiError::broken("the reply is not JSON"))?;
+    // One object that nests too deeply to parse must not blind the watch to all others.
+    let object: Value = serde_json::from_str(event.object.get()).unwrap_or_default();
+    if event.change == "ERROR" {
+        let code = object["code"]
+            .as_u64()
+            .and_then(|code| code.try_into().ok())
+            .unwrap_or(500);
+        return Err(ApiError::from_reply(
+            code,
+            None,
+            event.object.get().as_bytes(),
+        ));
+    }
+    Ok((event.change, object))
+}

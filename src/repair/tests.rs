@@ -1,0 +1,196 @@
+use fastrand::Rng;
+use serde_json::json;
+
+use super::*;
+
+fn version(status: Value) -> Value {
+    json!({"schema": {"openAPIV3Schema": {"type": "object", "properties": {"status": status}}}})
+}
+
+fn mended(version: &Value, status: Value) -> Mender<'_> {
+    let mut mender = Mender::new(version, Scope::of(Mode::Status), json!({"status": status}));
+    mender.mend_by_schema();
+    mender
+}
+
+#[test]
+fn the_four_rules_apply_in_order() {
+    let id = json!({"type": "string", "pattern": "^rg-\\w+$"});
+    let holder = json!({"type": "object", "required": ["id"], "properties": {"id": id, "n": {"type": "integer"}}});
+    // The schema of status.f, its value, and what is left of it.
+    let cases = [
+        (
+            json!({"enum": ["A", "B"], "default": "B"}),
+            json!(""),
+            Some(json!("B")),
+        ),
+        (json!({"enum": ["A"]}), json!(""), Some(json!("A"))),
+        (json!({"enum": ["A", "B"]}), json!(""), None),
+        (
+            json!({"enum": ["", "B"], "default": "B"}),
+            json!(""),
+            Some(json!("")),
+        ),
+        (json!({"type": "integer"}), json!(""), None),
+        (json!({"type": "string"}), json!(null), None),
+        (
+            json!({"type": "array", "nullable": true}),
+            json!(null),
+            Some(json!(null)),
+        ),
+        (json!({"pattern": "^(a+)?$"}), json!(""), Some(json!(""))),
+        (
+            json!({"pattern": "\\Qonly Go\\E"}),
+            json!(""),
+            Some(json!("")),
+        ),
+        (id.clone(), json!("wrong"), Some(json!("wrong"))),
+        (holder.clone(), json!({"id": ""}), None),
+        (
+            holder.clone(),
+            json!({"id": "", "n": 0}),
+            Some(json!({"id": "", "n": 0})),
+        ),
+        (
+            json!({"items": id}),
+            json!(["", "rg-1", ""]),
+            Some(json!(["rg-1"])),
+        ),
+        (json!({"items": id, "minItems": 1}), json!([""]), None),
+        (
+            json!({"items": holder}),
+            json!([{"id": ""}, {"id": "rg-1"}]),
+            Some(json!([{"id": "rg-1"}])),
+        ),
+        (
+            json!({"additionalProperties": id}),
+            json!({"a.b/c": "", "d": "rg-1"}),
+            Some(json!({"d": "rg-1"})),
+        ),
+    ];
+    for (schema, value, expected) in cases {
+        let version = version(json!({"type": "object", "properties": {"f": schema}}));
+        let mender = mended(&version, json!({"f": value, "other": 1}));
+        assert_eq!(
+            mender.object["status"].get("f"),
+            expected.as_ref(),
+            "{value} under {schema}"
+        );
+        assert_eq!(
+            mender.repairs.is_empty(),
+            expected.as_ref() == Some(&value),
+            "{value} under {schema}"
+        );
+    }
+}
+
+#[test]
+fn the_mode_sets_the_scope() {
+    let part = json!({"properties": {"f": {"minLength": 1}}});
+    let version = json!({"schema": {"openAPIV3Schema": {"properties": {"metadata": part, "spec": part, "status": part}}}});
+    let object = json!({"metadata": {"f": ""}, "spec": {"f": ""}, "status": {"f": ""}});
+    for (mode, expected) in [
+        (Mode::Off, vec![]),
+        (Mode::Status, vec!["status.f"]),
+        (Mode::All, vec!["status.f", "spec.f"]),
+    ] {
+        let mut mender = Mender::new(&version, Scope::of(mode), object.clone());
+        mender.mend_by_schema();
+        assert_eq!(
+            mender
+                .repairs
+                .iter()
+                .map(|repair| &repair.path)
+                .collect::<Vec<_>>(),
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_rule_is_given_without_the_value() {
+    let cases = [
+        (
+            r#"Invalid value: "a\": b": status.f in body should match 'x: y'"#,
+            "should match 'x: y'",
+        ),
+        (
+            r#"Invalid value: {"k": "hunter2"}: needs a name"#,
+            "needs a name",
+        ),
+        (
+            r#"Invalid value: core.Env{Value:"hunter2"}: not both"#,
+            "not both",
+        ),
+        (
+            r#"Unsupported value: "": supported values: "A""#,
+            r#"supported values: "A""#,
+        ),
+        (r#"Duplicate value: "hunter2""#, "duplicate value"),
+        ("Invalid value: needs a name", "needs a name"),
+        ("Required value", "Required value"),
+    ];
+    for (message, rule) in cases {
+        assert_eq!(
+            Cause {
+                field: "f".into(),
+                message: message.into()
+            }
+            .rule(),
+            rule
+        );
+    }
+}
+
+/// The values that the schema accepts, by their path with list indexes blanked.
+fn accepted(mender: &Mender, with_empties: bool) -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    let mut pending = vec![(FieldPath::default(), &mender.object)];
+    while let Some((path, value)) = pending.pop() {
+        pending.extend(path.children(value));
+        let is_leaf = !value.is_object() && !value.is_array();
+        if is_leaf && mender.refusal(&path).is_none() && (with_empties || !is_empty(value)) {
+            found.push((
+                path.to_string().replace(|c: char| c.is_ascii_digit(), ""),
+                value.to_string(),
+            ));
+        }
+    }
+    found
+}
+
+#[test]
+fn repair_is_idempotent_and_keeps_every_accepted_value() {
+    let mut repaired = 0;
+    for seed in 0..1500 {
+        let (schema, status) = lab::schemas::random_status(&mut Rng::with_seed(seed));
+        let version = version(schema);
+        let before = Mender::new(&version, Scope::of(Mode::Status), json!({"status": status}));
+        let after = mended(&version, status);
+        repaired += usize::from(!after.repairs.is_empty());
+
+        if let Some(status) = after.object.get("status") {
+            let again = mended(&version, status.clone());
+            assert_eq!(
+                (&again.object, &again.repairs[..]),
+                (&after.object, &[][..]),
+                "seed {seed}"
+            );
+        }
+        // Only a parent that is left out whole takes accepted empty values with it.
+        let lost_parent = after.object.get("status").is_none()
+            || after
+                .repairs
+                .iter()
+                .any(|repair| repair.action.contains("held nothing else"));
+        let mut kept = accepted(&after, true);
+        for value in accepted(&before, !lost_parent) {
+            let position = kept.iter().position(|other| *other == value);
+            kept.swap_remove(position.unwrap_or_else(|| panic!("seed {seed} lost {value:?}")));
+        }
+    }
+    assert!(
+        repaired > 500,
+        "the generator made only {repaired} cases that need repair"
+    );
+}

@@ -1,0 +1,293 @@
+//! One stream of events, and one picture of the progress, feed every sink.
+
+mod console;
+mod event;
+mod journal;
+mod records;
+mod supervisor;
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::failure::Failure;
+use crate::host::files;
+use crate::state::progress::Diagnosis;
+use crate::state::{Phase, Progress};
+use crate::{duration, text};
+use console::Console;
+pub use event::{Event, Kind};
+use journal::Journal;
+pub use records::Records;
+use supervisor::Supervisor;
+
+const BEAT: Duration = Duration::from_millis(200);
+const SUMMARY_EVERY: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Reporter(Rc<RefCell<Sinks>>);
+
+struct Sinks {
+    journal: Option<Journal>,
+    console: Console,
+    supervisor: Supervisor,
+    records: Option<Records>,
+    progress_file: Option<PathBuf>,
+    progress: Progress,
+    phase: Option<Phase>,
+    /// The progress has changed since the sinks last saw it.
+    stale: bool,
+    started: Instant,
+    last_event: Instant,
+}
+
+impl Reporter {
+    /// Writes to the journal when stderr leads there, and otherwise to stderr.
+    pub fn new() -> Self {
+        Self(Rc::new(RefCell::new(Sinks {
+            journal: Journal::behind_stderr(),
+            console: Console::new(),
+            supervisor: Supervisor::new(),
+            records: None,
+            progress_file: None,
+            progress: Progress::default(),
+            phase: None,
+            stale: false,
+            started: Instant::now(),
+            last_event: Instant::now(),
+        })))
+    }
+
+    /// For a command that prints its own output. False if there is no journal.
+    pub fn journal_only(event: &Event) -> bool {
+        Journal::connect().is_some_and(|journal| journal.send(event).is_ok())
+    }
+
+    /// Adds the sinks that only the holder of the lock may write.
+    pub fn persist(&self, progress_file: PathBuf, earlier: Progress, records: Records) {
+        let mut sinks = self.0.borrow_mut();
+        sinks.progress = Progress {
+            repairs: earlier.repairs,
+            objects: earlier.objects,
+            ..Progress::default()
+        };
+        sinks.progress_file = Some(progress_file);
+        sinks.records = Some(records);
+        sinks.stale = true;
+    }
+
+    pub fn emit(&self, event: Event) {
+        self.0.borrow_mut().emit(event);
+    }
+
+    pub fn say(&self, kind: Kind, message: impl AsRef<str>) {
+        self.emit(Event::new(kind, message));
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut Progress)) {
+        let mut sinks = self.0.borrow_mut();
+        change(&mut sinks.progress);
+        sinks.stale = true;
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.0.borrow().progress.clone()
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.0.borrow().started.elapsed()
+    }
+
+    pub fn enter(&self, phase: Phase) {
+        let mut sinks = self.0.borrow_mut();
+        sinks.phase = Some(phase);
+        sinks.progress.obstacle = None;
+        sinks.stale = true;
+        if phase != Phase::Finished {
+            sinks
+                .records
+                .iter_mut()
+                .for_each(|records| records.start_stage(phase.name()));
+            sinks.emit(Event::new(Kind::Phase, phase.activity()));
+        }
+    }
+
+    /// Tells systemd that start-up is over.
+    pub fn ready(&self) {
+        self.0.borrow().supervisor.ready();
+    }
+
+    /// Runs `work`, keeps the sinks fresh meanwhile, and reports how it ended.
+    ///
+    /// The beat shares its task with `work`, so the watchdog starves if that hangs the thread.
+    pub async fn supervise(
+        &self,
+        work: impl Future<Output = Result<(), Failure>>,
+    ) -> Result<(), Failure> {
+        let termination = crate::host::process::termination();
+        let beat = async {
+            loop {
+                tokio::time::sleep(BEAT).await;
+                self.0.borrow_mut().beat();
+            }
+        };
+        let result = tokio::select! {
+            biased;
+            result = work => result,
+            signal = termination => Err(Failure::failed(format!("stopped by {signal}"))),
+            never = beat => never,
+        };
+        self.0.borrow_mut().finish(result.as_ref().err());
+        result.map_err(Failure::already_reported)
+    }
+}
+
+impl Sinks {
+    fn emit(&mut self, mut event: Event) {
+        self.last_event = Instant::now();
+        if let Some(phase) = self.phase {
+            event = event.with("PHASE", phase.name());
+        }
+        if self
+            .journal
+            .as_ref()
+            .is_none_or(|journal| journal.send(&event).is_err())
+        {
+            self.console.print(&event, self.started.elapsed());
+        }
+    }
+
+    fn headline(&self) -> String {
+        let objects = self.progress.objects;
+        match self.phase {
+            Some(phase) if phase < Phase::Applying || objects.total == 0 => phase.activity().into(),
+            Some(phase) => format!("{}: {objects}", phase.name()),
+            None if objects.total > 0 => objects.to_string(),
+            None => "Running".into(),
+        }
+    }
+
+    fn status_line(&self) -> String {
+        match self.progress.diagnosis() {
+            Some(diagnosis) => format!("{}; {}", self.headline(), diagnosis.cause),
+            None => self.headline(),
+        }
+    }
+
+    fn beat(&mut self) {
+        self.supervisor.feed_watchdog();
+        if std::mem::take(&mut self.stale) {
+            self.supervisor.status(&self.status_line());
+            self.save_progress();
+        }
+        if self.console.is_live() || self.records.is_some() {
+            let diagnosis = self.progress.diagnosis();
+            self.console.draw(
+                &self.headline(),
+                self.progress.objects,
+                diagnosis.as_ref(),
+                self.started.elapsed(),
+            );
+            self.record(diagnosis);
+        }
+        // A command with no phase and no objects, such as `approve`, may rightly idle for hours.
+        let has_work = self.phase.is_some() || self.progress.objects.total > 0;
+        if has_work && self.last_event.elapsed() >= SUMMARY_EVERY {
+            let message = format!(
+                "After {}: {}",
+                duration::show(self.started.elapsed()),
+                self.status_line()
+            );
+            self.emit(Event::new(Kind::Summary, message));
+        }
+    }
+
+    fn record(&mut self, diagnosis: Option<Diagnosis>) {
+        let needs_person = self.progress.objects.rejected > 0;
+        let Some(records) = &mut self.records else {
+            return;
+        };
+        records.observe(
+            diagnosis
+                .map(|diagnosis| format!("{}\n{}", cause_line(&diagnosis), fix_line(&diagnosis))),
+            needs_person,
+        );
+        if let Some(error) = records.take_error() {
+            self.emit(Event::new(
+                Kind::Host,
+                format!("Service records are not kept: {error}"),
+            ));
+        }
+    }
+
+    fn save_progress(&mut self) {
+        let Some(path) = &self.progress_file else {
+            return;
+        };
+        self.progress.updated_at = jiff::Timestamp::now();
+        // `status` shows the age of this file, and a full disk stops the run at its next phase.
+        if let Ok(bytes) = serde_json::to_vec(&self.progress) {
+            let _ = files::write_atomically(path, &bytes, 0o644);
+        }
+    }
+
+    fn finish(&mut self, failure: Option<&Failure>) {
+        let last_words = failure.map(|failure| self.last_words(failure));
+        self.progress.failure = failure.map(|failure| failure.cause.clone());
+        self.save_progress();
+        self.supervisor.status(
+            &last_words
+                .as_ref()
+                .map_or_else(|| self.headline(), |lines| lines[..2].join("; ")),
+        );
+        self.records
+            .iter_mut()
+            .for_each(|records| records.end(last_words.as_ref().map(|lines| lines.join("\n"))));
+        for line in last_words.into_iter().flatten() {
+            self.emit(Event::new(Kind::Failed, line));
+        }
+        self.console.erase();
+    }
+
+    /// Three lines, because that is how many the installer shows of a failed unit.
+    fn last_words(&self, failure: &Failure) -> [String; 3] {
+        let resume = Diagnosis {
+            cause: self.headline(),
+            fix: "run it again to resume".into(),
+        };
+        let (what, diagnosis) = match &failure.fix {
+            Some(fix) => {
+                let phase = self
+                    .phase
+                    .map(|phase| format!(" in phase {}", phase.name()));
+                (
+                    format!("cannot go on{}", phase.unwrap_or_default()),
+                    Diagnosis {
+                        cause: failure.cause.clone(),
+                        fix: fix.clone(),
+                    },
+                )
+            }
+            None => (
+                failure.cause.clone(),
+                self.progress.diagnosis().unwrap_or(resume),
+            ),
+        };
+        [
+            format!("Failed: {}", text::one_line(&what)),
+            cause_line(&diagnosis),
+            fix_line(&diagnosis),
+        ]
+    }
+}
+
+fn cause_line(diagnosis: &Diagnosis) -> String {
+    format!("Cause: {}", text::one_line(&diagnosis.cause))
+}
+
+fn fix_line(diagnosis: &Diagnosis) -> String {
+    format!("Fix: {}", text::one_line(&diagnosis.fix))
+}

@@ -1,0 +1,199 @@
+//! The files of the state folder.
+
+use std::cell::{Ref, RefCell};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{FORMAT_VERSION, Lock, LockError, Phase, Progress, State};
+use crate::failure::Failure;
+use crate::host::files::{self, FileError};
+
+const MAX_BYTES: u64 = 256 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StateError {
+    #[error("{} is damaged: {cause}", path.display())]
+    Damaged { path: PathBuf, cause: String },
+    #[error("{} has format {version}, from a newer pilotlight", path.display())]
+    TooNew { path: PathBuf, version: u64 },
+    #[error(transparent)]
+    File(#[from] FileError),
+}
+
+impl StateError {
+    pub fn fix(&self) -> &'static str {
+        match self {
+            Self::Damaged { .. } => "run: pilotlight recover retry (it sets the file aside)",
+            Self::TooNew { .. } => "use the pilotlight that wrote it, or a later one",
+            Self::File(error) => error.fix(),
+        }
+    }
+}
+
+impl From<StateError> for Failure {
+    fn from(error: StateError) -> Self {
+        let failure = match error {
+            StateError::File(_) => Self::failed(&error),
+            _ => Self::needs_person(&error),
+        };
+        failure.with_fix(error.fix())
+    }
+}
+
+/// Reading needs no lock, as every file is replaced in one step.
+#[derive(Clone, Debug, clap::Args)]
+pub struct StateDir {
+    /// The state folder [default: $STATE_DIRECTORY, else /var/lib/pilotlight]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+}
+
+impl StateDir {
+    pub fn path(&self) -> PathBuf {
+        let from_unit = || crate::host::process::unit_directory("STATE_DIRECTORY");
+        self.state_dir
+            .clone()
+            .or_else(from_unit)
+            .unwrap_or_else(|| "/var/lib/pilotlight".into())
+    }
+
+    pub fn state_file(&self) -> PathBuf {
+        self.path().join("state.json")
+    }
+
+    pub fn progress_file(&self) -> PathBuf {
+        self.path().join("progress.json")
+    }
+
+    /// For units to test, and a second witness should the state be damaged.
+    fn marker(&self) -> PathBuf {
+        self.path().join("handed-off")
+    }
+
+    fn lock_file(&self) -> PathBuf {
+        self.path().join("lock")
+    }
+
+    /// `None` if `start` has never run here.
+    pub fn read(&self) -> Result<Option<State>, StateError> {
+        let path = self.state_file();
+        match files::read(&path, MAX_BYTES) {
+            Ok(bytes) => parse(&path, &bytes).map(Some),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub fn progress(&self) -> Progress {
+        let bytes = files::read(&self.progress_file(), MAX_BYTES).unwrap_or_default();
+        serde_json::from_slice(&bytes).unwrap_or_default()
+    }
+
+    /// `pid` serves only for users who may not open the lock.
+    pub fn agent_is_alive(&self, pid: u32) -> bool {
+        Lock::is_held(&self.lock_file()).unwrap_or_else(|error| {
+            error.kind() == ErrorKind::PermissionDenied && crate::host::process::is_agent(pid)
+        })
+    }
+
+    pub fn lock(&self) -> Result<Lock, LockError> {
+        files::create_folder(&self.path(), 0o755)?;
+        Lock::take(&self.lock_file())
+    }
+}
+
+fn parse(path: &Path, bytes: &[u8]) -> Result<State, StateError> {
+    let damaged = |cause: &dyn std::fmt::Display| StateError::Damaged {
+        path: path.into(),
+        cause: cause.to_string(),
+    };
+    let document: Value = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
+    match document["version"].as_u64() {
+        Some(version) if version > FORMAT_VERSION.into() => Err(StateError::TooNew {
+            path: path.into(),
+            version,
+        }),
+        Some(1) if document["phase"].is_string() => {
+            serde_json::from_value(document).map_err(|error| damaged(&error))
+        }
+        _ => Err(damaged(&"it has no version or no phase")),
+    }
+}
+
+/// The state, for the one process that may change it.
+pub struct Store {
+    pub dir: StateDir,
+    state: RefCell<State>,
+    /// Says where a damaged state file was moved.
+    pub set_aside: Option<String>,
+    _lock: Lock,
+}
+
+impl Store {
+    pub fn open(dir: &StateDir, lock: Lock) -> Result<Self, StateError> {
+        let (stored, set_aside) = match dir.read() {
+            Ok(stored) => (stored, None),
+            Err(damage @ StateError::Damaged { .. }) => {
+                let aside = dir.path().join(format!(
+                    "state.json.damaged-{}",
+                    jiff::Timestamp::now().as_millisecond()
+                ));
+                std::fs::rename(dir.state_file(), &aside)
+                    .map_err(FileError::on("set aside", &dir.state_file()))?;
+                (
+                    None,
+                    Some(format!("{damage}; it is kept as {}", aside.display())),
+                )
+            }
+            Err(error) => return Err(error),
+        };
+        let state = stored.unwrap_or_else(|| {
+            let handed_off = dir.marker().exists();
+            let phase = if handed_off {
+                Phase::Finished
+            } else {
+                Phase::Checking
+            };
+            State {
+                version: FORMAT_VERSION,
+                phase,
+                extinguished: handed_off,
+                ..State::default()
+            }
+        });
+        Ok(Self {
+            dir: dir.clone(),
+            state: state.into(),
+            set_aside,
+            _lock: lock,
+        })
+    }
+
+    pub fn state(&self) -> Ref<'_, State> {
+        self.state.borrow()
+    }
+
+    /// The change takes effect only if it reaches the disk.
+    pub fn update(&self, change: impl FnOnce(&mut State)) -> Result<(), FileError> {
+        let mut next = self.state().clone();
+        change(&mut next);
+        let path = self.dir.state_file();
+        let bytes = serde_json::to_vec_pretty(&next)
+            .map_err(|error| FileError::on("write", &path)(error.into()))?;
+
+        // The marker never stands beside an unfinished state, wherever a crash falls.
+        let marker = self.dir.marker();
+        let handed_off = next.phase == Phase::Finished && next.abandoned.unwrap_or(0) == 0;
+        if !handed_off {
+            files::remove(&marker)?;
+        }
+        files::write_durably(&path, &bytes, 0o644)?;
+        self.state.replace(next);
+        if handed_off && !marker.exists() {
+            files::write_durably(&marker, b"", 0o644)?;
+        }
+        Ok(())
+    }
+}
