@@ -1,8 +1,88 @@
+//! `pilotlight approve`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::cluster::kubeconfig;
+use crate::csr::{self, Approver, Goal};
+use crate::duration;
 use crate::failure::Failure;
+use crate::report::Reporter;
+use crate::state::StateDir;
+use crate::state::settings::NodeSelection;
 
+const CALL_DEADLINE: Duration = Duration::from_secs(35);
+const JOIN_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+const EXAMPLES: &str = "\
+Examples:
+  Let two nodes join, and wait until they are Ready:
+    pilotlight approve --node worker-3 --node worker-4
+
+  Let up to ten workers join, for as long as this runs:
+    pilotlight approve --node-pattern 'worker-*' --max-nodes 10
+
+  Stand in for OpenShift's approve-csr.sh:
+    pilotlight approve --any-node --until-file /opt/openshift/.bootkube.done \\
+        --kubeconfig /opt/openshift/auth/kubeconfig-loopback
+
+Exit status: 0 done, 1 failed or timed out, 2 usage, 3 needs a person.";
+
+/// Approve the certificate requests of nodes, and wait until they are Ready
+///
+/// A kubelet's client request is approved, and then its serving request. One
+/// that breaks a rule is never denied: it stays pending, and the reason is
+/// given once.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES, verbatim_doc_comment)]
+pub struct Args {
+    /// How to reach the cluster
+    #[arg(long, value_name = "FILE", env = "KUBECONFIG")]
+    kubeconfig: PathBuf,
 
-pub async fn run(_args: Args) -> Result<(), Failure> {
-    Err(Failure::usage("this command is not built yet"))
+    /// Go on until this file exists, whatever the nodes do
+    #[arg(long, value_name = "PATH")]
+    until_file: Option<PathBuf>,
+
+    /// When to give up; 0 is never [default: 30m when waiting for --node, else 0]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    timeout: Option<Duration>,
+
+    /// How long a Ready node has to ask for a serving certificate
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "10s")]
+    serving_grace: Duration,
+
+    #[command(flatten)]
+    state: StateDir,
+
+    #[command(flatten, next_help_heading = "Nodes")]
+    nodes: NodeSelection,
+}
+
+pub async fn run(args: Args) -> Result<(), Failure> {
+    let nodes = &args.nodes;
+    if nodes.node.is_empty() && nodes.node_pattern.is_empty() && !nodes.any_node {
+        return Err(Failure::usage("no nodes are selected")
+            .with_fix("give --node NAME, --node-pattern GLOB or --any-node"));
+    }
+    csr::check_selection(nodes)?;
+    let (goal, usual_limit) = match args.until_file {
+        Some(path) => (Goal::FileExists(path), Duration::ZERO),
+        None if nodes.node.is_empty() => (Goal::Endless, Duration::ZERO),
+        None => {
+            let goal = Goal::Joined {
+                nodes: nodes.node.clone(),
+                serving_grace: args.serving_grace,
+            };
+            (goal, JOIN_TIMEOUT)
+        }
+    };
+    let limit = args.timeout.unwrap_or(usual_limit);
+
+    let api = kubeconfig::connect(&args.kubeconfig, CALL_DEADLINE)?;
+    let reporter = Reporter::new();
+    let approver = Approver::new(&api, nodes, Vec::new(), &args.state.path(), &reporter);
+    reporter.ready();
+    let work = csr::pursue(approver, &goal, limit, api.address(), &reporter);
+    reporter.supervise(work).await
 }

@@ -1,1 +1,17 @@
-//! Approval of certificate requests.
+//! Approval of kubelets' certificate requests: a pure policy, and a driver that watches feed.
+
+mod api_names;
+mod approver;
+mod ledger;
+mod node;
+mod pkcs10;
+mod policy;
+mod request;
+mod selection;
+mod sources;
+mod standing;
+mod wait;
+
+pub use approver::Approver;
+pub use selection::check as check_selection;
+pub use wait::{Goal, pursue};

@@ -1,0 +1,312 @@
+//! Puts each pending request to the policy whenever something changes, and writes the approvals.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::ledger::Ledger;
+use super::node::Node;
+use super::policy::{self, Facts, Grant, Objection};
+use super::request::{APPROVAL_REASON, Outcome, Request};
+use super::selection;
+use super::sources::Sources;
+use super::standing::{self, Standing};
+use crate::backoff::Backoff;
+use crate::cluster::{Api, ApiError, CSRS, NODES, escape};
+use crate::host::files::FileError;
+use crate::json::{self, Lenient};
+use crate::report::{Event, Kind, Reporter};
+use crate::state::settings::NodeSelection;
+use crate::text;
+
+const SWEEP_LIMIT: Duration = Duration::from_secs(15);
+
+pub struct Approver {
+    api: Api,
+    selection: NodeSelection,
+    api_names: Vec<String>,
+    reporter: Reporter,
+    sources: Sources,
+    ledger: Ledger,
+    /// By uid, the latest reason why a request is pending.
+    reasons: BTreeMap<String, String>,
+    /// By uid, the reasons that have been reported.
+    said: BTreeMap<String, BTreeSet<String>>,
+    /// Warnings that are about no one request, and have been reported.
+    warned: BTreeSet<String>,
+    backoff: Backoff,
+    retry_at: Option<Instant>,
+}
+
+enum WriteError {
+    /// The server knows something that the views do not show yet.
+    Overtaken,
+    Api(ApiError),
+}
+
+impl From<ApiError> for WriteError {
+    fn from(error: ApiError) -> Self {
+        match error.code() {
+            Some(404 | 409) => Self::Overtaken,
+            _ => Self::Api(error),
+        }
+    }
+}
+
+impl Approver {
+    /// `api_names` are further hosts that belong to the API. An empty selection means any node.
+    pub fn new(
+        api: &Api,
+        selection: &NodeSelection,
+        mut api_names: Vec<String>,
+        state_dir: &Path,
+        reporter: &Reporter,
+    ) -> Self {
+        api_names.push(api.host().into());
+        Self {
+            api: api.clone(),
+            selection: selection.clone(),
+            api_names,
+            reporter: reporter.clone(),
+            sources: Sources::start(api),
+            ledger: Ledger::new(state_dir),
+            reasons: BTreeMap::new(),
+            said: BTreeMap::new(),
+            warned: BTreeSet::new(),
+            backoff: Backoff::default(),
+            retry_at: None,
+        }
+    }
+
+    /// Safe to cancel and to call again. An API that is down is for the caller to report.
+    pub async fn run(&mut self) -> Infallible {
+        loop {
+            self.pass().await;
+            if let Some(error) = self.error().filter(|error| error.code() == Some(403)) {
+                let message = format!("Certificate requests cannot be judged: {error}");
+                self.warn(Kind::CsrPending, message);
+            }
+            self.changed().await;
+        }
+    }
+
+    /// One last pass, on fresh lists, for requests that the watches have not delivered yet.
+    pub async fn sweep(&mut self) {
+        self.sources = Sources::start(&self.api);
+        let sweep = async {
+            while !self.sources.have_answered() {
+                self.sources.changed().await;
+            }
+            self.pass().await;
+        };
+        if timeout(SWEEP_LIMIT, sweep).await.is_err() {
+            let message = "The last look at certificate requests ran out of time";
+            self.reporter.say(Kind::CsrPending, message);
+        }
+    }
+
+    /// Completes when another pass is due.
+    pub(super) async fn changed(&self) {
+        tokio::select! {
+            () = self.sources.changed() => {}
+            () = moment(self.retry_at) => {}
+        }
+    }
+
+    pub(super) fn error(&self) -> Option<ApiError> {
+        self.sources.error()
+    }
+
+    pub(super) fn is_current(&self) -> bool {
+        self.sources.are_current()
+    }
+
+    pub(super) fn standing(&self, node: &str) -> Standing {
+        let (requests, nodes) = (self.sources.requests.view(), self.sources.nodes.view());
+        let requests: Vec<&Request> = requests.items.values().collect();
+        standing::of(node, nodes.items.get(node), &requests, &self.reasons)
+    }
+
+    /// The nodes that were named, and those of the selection that have asked for something.
+    pub(super) fn nodes_of_interest(&self) -> BTreeSet<String> {
+        let requests = self.sources.requests.view();
+        let asking = requests.items.values().filter_map(Request::rightful_node);
+        let selected = asking.filter(|name| selection::allows(&self.selection, name));
+        let named = self.selection.node.iter().cloned();
+        named.chain(selected.map(String::from)).collect()
+    }
+
+    pub(super) async fn pass(&mut self) {
+        self.retry_at = None;
+        let pending = self.pending();
+        if !pending.is_empty() {
+            self.count_admitted();
+        }
+        let mut retry = None;
+        for request in pending {
+            // A watch may break while an approval is being written.
+            if !self.is_current() {
+                return;
+            }
+            match self.settle(&request).await {
+                Ok(()) => {}
+                Err(WriteError::Overtaken) => retry = retry.max(Some(Duration::ZERO)),
+                Err(WriteError::Api(error)) => {
+                    self.hold(&request, format!("the approval cannot be written: {error}"));
+                    let asked = error.refusal().and_then(|refusal| refusal.retry_after);
+                    retry = retry.max(Some(asked.unwrap_or_default()));
+                }
+            }
+        }
+        match retry {
+            Some(least) => {
+                self.retry_at = Some(Instant::now() + self.backoff.next_delay().max(least));
+            }
+            None => self.backoff = Backoff::default(),
+        }
+    }
+
+    /// Oldest first, so that `--max-nodes` lets in those who came first. Forgets all others.
+    fn pending(&mut self) -> Vec<Request> {
+        let view = self.sources.requests.view();
+        if !view.is_current() {
+            return Vec::new();
+        }
+        let requests = view.items.values();
+        let mut pending: Vec<Request> = requests
+            .filter(|request| request.outcome == Outcome::Pending)
+            .cloned()
+            .collect();
+        pending.sort_by(|a, b| a.created.cmp(&b.created));
+
+        let uids: BTreeSet<&String> = pending.iter().map(|request| &request.uid).collect();
+        self.reasons.retain(|uid, _| uids.contains(uid));
+        self.said.retain(|uid, _| uids.contains(uid));
+        pending
+    }
+
+    fn count_admitted(&mut self) {
+        if self.selection.max_nodes.is_none() {
+            return;
+        }
+        if let Err(error) = self.ledger.load() {
+            self.warn_of_ledger(&error);
+        }
+        let view = self.sources.requests.view();
+        let ours = view.items.values().filter(|request| request.approved_by_us);
+        for name in ours.filter_map(Request::claimed_node) {
+            self.ledger.note(name);
+        }
+    }
+
+    fn judge(&self, request: &Request) -> Result<Grant, Objection> {
+        let api_names = self.sources.api_names(&self.api_names);
+        let facts = Facts {
+            selection: &self.selection,
+            nodes: &self.sources.nodes.view().items,
+            api_names: api_names.as_ref(),
+            admitted: self.ledger.names(),
+        };
+        policy::judge(request, &facts)
+    }
+
+    async fn settle(&mut self, request: &Request) -> Result<(), WriteError> {
+        let grant = match self.judge(request) {
+            Ok(grant) => grant,
+            Err(objection) => {
+                self.hold(request, objection.to_string());
+                return Ok(());
+            }
+        };
+        let object = self.confirm(request, &grant).await?;
+        if self.selection.max_nodes.is_some()
+            && let Err(error) = self.ledger.record(&grant.node)
+        {
+            self.warn_of_ledger(&error);
+        }
+        // The object's resourceVersion makes this fail if someone else decides first.
+        let path = format!("{CSRS}/{}/approval", escape(&request.name));
+        self.api.put(&path, approved(object).to_string()).await?;
+
+        self.reasons.remove(&request.uid);
+        let Grant { node, purpose } = grant;
+        let message = format!("Approved {purpose} request {} of node {node}", request.name);
+        self.emit(Kind::CsrApproved, request, message);
+        Ok(())
+    }
+
+    /// Fetches the request, provided that it and its node are as they were judged.
+    /// Two watches are not in step, so a request can arrive ahead of an earlier change to a node.
+    async fn confirm(&self, request: &Request, grant: &Grant) -> Result<Value, WriteError> {
+        let judged = self.sources.nodes.view().items.get(&grant.node).cloned();
+        let request_path = format!("{CSRS}/{}", escape(&request.name));
+        let node_path = format!("{NODES}/{}", escape(&grant.node));
+        let object = self.api.get(&request_path).await?;
+        let node = self.api.find(&node_path).await?;
+        if Request::digest(&object) == *request && node.as_ref().map(Node::digest) == judged {
+            Ok(object)
+        } else {
+            Err(WriteError::Overtaken)
+        }
+    }
+
+    fn hold(&mut self, request: &Request, reason: String) {
+        let said = self.said.entry(request.uid.clone()).or_default();
+        if said.insert(reason.clone()) {
+            let whose = request
+                .claimed_node()
+                .map(|node| format!(" for node {}", text::shorten(node, 253)))
+                .unwrap_or_default();
+            let message = format!("Request {}{whose} stays pending: {reason}", request.name);
+            self.emit(Kind::CsrPending, request, message);
+        }
+        self.reasons.insert(request.uid.clone(), reason);
+    }
+
+    fn emit(&self, kind: Kind, request: &Request, message: String) {
+        let mut event = Event::new(kind, message).with("CSR", &request.name);
+        if let Some(node) = request.claimed_node() {
+            event = event.with("NODE", node);
+        }
+        self.reporter.emit(event);
+    }
+
+    fn warn_of_ledger(&mut self, error: &FileError) {
+        let message = format!(
+            "After a restart --max-nodes can count only the requests that the cluster still \
+             holds: {error}; {}, or give --state-dir",
+            error.fix()
+        );
+        self.warn(Kind::Host, message);
+    }
+
+    fn warn(&mut self, kind: Kind, message: String) {
+        if self.warned.insert(message.clone()) {
+            self.reporter.say(kind, message);
+        }
+    }
+}
+
+/// Completes at `when`, or never if there is no such time.
+pub(super) async fn moment(when: Option<Instant>) {
+    match when {
+        Some(when) => sleep_until(when).await,
+        None => std::future::pending().await,
+    }
+}
+
+fn approved(mut object: Value) -> Value {
+    let mut conditions = object["status"]["conditions"].list().to_vec();
+    conditions.push(json!({
+        "type": "Approved",
+        "status": "True",
+        "reason": APPROVAL_REASON,
+        "message": "The request meets pilotlight's policy for kubelets",
+    }));
+    json::set(&mut object, "status", json!({"conditions": conditions}));
+    object
+}

@@ -1,0 +1,74 @@
+//! The watches that approval depends on.
+
+use std::rc::Rc;
+
+use tokio::sync::Notify;
+
+use super::api_names::{self, ApiNames};
+use super::node::Node;
+use super::request::Request;
+use crate::cluster::{Api, ApiError, CSRS, NODES, Query, Watch};
+
+pub struct Sources {
+    pub requests: Watch<Request>,
+    pub nodes: Watch<Node>,
+    service: Watch<Vec<String>>,
+    infrastructure: Watch<Vec<String>>,
+    wake: Rc<Notify>,
+}
+
+impl Sources {
+    pub fn start(api: &Api) -> Self {
+        let wake = Rc::new(Notify::new());
+        let service = Query::at("/api/v1/namespaces/default/services").named("kubernetes");
+        let infrastructure =
+            Query::custom("config.openshift.io", "v1", "infrastructures").named("cluster");
+        Self {
+            requests: Watch::start(api, Query::at(CSRS), &wake, Request::digest),
+            nodes: Watch::start(api, Query::at(NODES), &wake, Node::digest),
+            service: Watch::start(api, service, &wake, api_names::of_service),
+            infrastructure: Watch::start(api, infrastructure, &wake, api_names::of_infrastructure),
+            wake,
+        }
+    }
+
+    /// Safe to cancel, as long as a look at the views follows.
+    pub async fn changed(&self) {
+        self.wake.notified().await;
+    }
+
+    pub fn have_answered(&self) -> bool {
+        self.requests.has_answered()
+            && self.nodes.has_answered()
+            && self.service.has_answered()
+            && self.infrastructure.has_answered()
+    }
+
+    /// Whether requests and nodes may be judged by what the views hold.
+    pub fn are_current(&self) -> bool {
+        self.have_answered() && self.requests.view().is_current() && self.nodes.view().is_current()
+    }
+
+    /// `None` unless both views that contribute are current.
+    pub fn api_names(&self, known: &[String]) -> Option<ApiNames> {
+        let (service, infrastructure) = (self.service.view(), self.infrastructure.view());
+        let not_openshift = infrastructure.error().is_some_and(ApiError::is_not_found);
+        if !service.is_current() || !(infrastructure.is_current() || not_openshift) {
+            return None;
+        }
+        let found = service.items.values().chain(infrastructure.items.values());
+        Some(ApiNames::new(found.flatten().chain(known)))
+    }
+
+    /// The error of the most important view that has one.
+    pub fn error(&self) -> Option<ApiError> {
+        let infrastructure = self.infrastructure.view().error().cloned();
+        let errors = [
+            self.requests.view().error().cloned(),
+            self.nodes.view().error().cloned(),
+            self.service.view().error().cloned(),
+            infrastructure.filter(|error| !error.is_not_found()),
+        ];
+        errors.into_iter().flatten().next()
+    }
+}
