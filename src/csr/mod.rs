@@ -2,6 +2,8 @@
 
 mod api_names;
 mod approver;
+#[cfg(test)]
+mod fixtures;
 mod ledger;
 mod node;
 mod pkcs10;

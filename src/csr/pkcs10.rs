@@ -151,3 +151,6 @@ fn contents(mut bytes: &[u8]) -> Option<Vec<&[u8]>> {
     }
     Some(found)
 }
+
+#[cfg(test)]
+mod tests;

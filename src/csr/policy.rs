@@ -180,3 +180,6 @@ fn host(name: &AltName) -> Result<String, Objection> {
         AltName::Other(kind) => Err(Objection::AltNameKind(kind)),
     }
 }
+
+#[cfg(test)]
+mod tests;

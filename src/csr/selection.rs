@@ -118,3 +118,37 @@ fn matches(parts: &[Part], name: &[u8]) -> bool {
     }
     reached[name.len()]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_matches_whole_names() {
+        let table = [
+            ("worker-*", "worker-1.example.com", true),
+            ("worker-*", "my-worker-1", false),
+            ("worker", "worker-1", false),
+            ("w?", "w1", true),
+            ("w?", "w10", false),
+            ("w.1", "wx1", false),
+            ("*a*a", "banana", true),
+            ("w[0-2x]", "wx", true),
+            ("w[0-2]", "w3", false),
+            ("w[!0-2]", "w3", true),
+            ("w[^0-2]", "w1", false),
+            ("w[a-]1", "w-1", true),
+        ];
+        for (glob, name, expected) in table {
+            let found = matches(&parse(glob).unwrap(), name.as_bytes());
+            assert_eq!(found, expected, "{glob} on {name}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_that_can_match_nothing_is_refused() {
+        for glob in ["w[", "w[]", "w[!]", "w[9-0]", "W*", "w{1,2}", "é"] {
+            assert!(parse(glob).is_none(), "{glob}");
+        }
+    }
+}

@@ -138,3 +138,6 @@ fn near_miss(
     let similar = same_host.or_else(|| text::nearest(name, asking()).first().copied())?;
     Some(format!(" (but {similar} is asking)"))
 }
+
+#[cfg(test)]
+mod tests;

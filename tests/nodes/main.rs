@@ -1,0 +1,12 @@
+//! Which nodes may join, and which masters count, shown on real servers.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod clusters;
+mod ending;
+mod garbage;
+mod joining;
+mod kubelet;
+mod refusals;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_pilotlight");
