@@ -86,16 +86,26 @@ fn nothing_is_asked_of_the_api_while_nothing_happens() {
     let mut run = approve(&host, &["--node=idle"]);
     run.wait_for_output("Node idle: no request");
 
-    // One list for each collection. A loop that polled would add more.
-    lab::holds_for(Duration::from_secs(3), "it only watches", || {
-        let requests = cluster.requests_by(&host.user);
-        requests
-            .iter()
-            .filter(|request| request.verb != "watch")
-            .count()
-            <= 4
+    // A server whose caches are still filling turns watches away at first.
+    let requests = || cluster.requests_by(&host.user);
+    for resource in [
+        "certificatesigningrequests",
+        "nodes",
+        "services",
+        "customresourcedefinitions",
+    ] {
+        run.until(&format!("it watches {resource}"), || {
+            let latest = requests()
+                .into_iter()
+                .rfind(|request| request.resource == resource);
+            latest.is_some_and(|request| request.verb == "watch" && request.code == 200)
+        });
+    }
+    let (asked, said) = (requests().len(), run.output());
+    lab::holds_for(Duration::from_secs(3), "it asks nothing more", || {
+        requests().len() == asked
     });
-    assert_eq!(run.output().lines().count(), 2, "{}", run.output());
+    assert_eq!(run.output(), said);
 }
 
 #[test]

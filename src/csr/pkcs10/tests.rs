@@ -11,6 +11,10 @@ const SEQUENCE: u8 = 0x30;
 const SET: u8 = 0x31;
 const OID: u8 = 6;
 
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 fn der(tag: u8, parts: &[&[u8]]) -> Vec<u8> {
     let content = parts.concat();
     let [high, low] = u16::try_from(content.len()).unwrap().to_be_bytes();
@@ -63,7 +67,7 @@ fn usual_info(key: &KeyPair) -> Vec<u8> {
 
 #[test]
 fn the_names_of_every_extension_list_are_read() {
-    let key = KeyPair::generate().unwrap();
+    let key = new_key();
     let expected = Claims {
         common_names: vec!["n".into()],
         organizations: vec!["o".into()],
@@ -79,7 +83,7 @@ fn the_names_of_every_extension_list_are_read() {
 
 #[test]
 fn what_is_broken_or_ambiguous_is_refused() {
-    let (key, other_key) = (KeyPair::generate().unwrap(), KeyPair::generate().unwrap());
+    let (key, other_key) = (new_key(), new_key());
     let good = signed(&key, &usual_info(&key));
     let (shown, hidden) = (name_part(COMMON_NAME, "a"), name_part(COMMON_NAME, "b"));
     let two_faced = info(&key, &[&shown, &der(SET, &[]), &hidden], &[]);
@@ -119,7 +123,7 @@ fn mutated(random: &mut fastrand::Rng, bytes: &[u8]) -> Vec<u8> {
 #[test]
 fn no_mutation_panics_or_forges_a_claim() {
     let mut random = fastrand::Rng::with_seed(10);
-    let key = KeyPair::generate().unwrap();
+    let key = new_key();
     let info = usual_info(&key);
     let good = signed(&key, &info);
     let original = read_der(&good).unwrap();
