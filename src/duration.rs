@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::failure::Failure;
+
 /// Go's own limit (about 292 years). It also keeps `Instant + Duration` from overflowing.
 const LONGEST_SECONDS: f64 = i64::MAX as f64 / 1e9;
 
@@ -59,6 +61,19 @@ pub async fn expiry(limit: Duration) {
         std::future::pending::<()>().await;
     }
     tokio::time::sleep(limit).await;
+}
+
+/// Runs `work` for at most `limit`, a flag's value. `what` names the thing waited for.
+pub async fn within<T>(
+    limit: Duration,
+    what: &str,
+    work: impl Future<Output = T>,
+) -> Result<T, Failure> {
+    tokio::select! {
+        biased;
+        result = work => Ok(result),
+        () = expiry(limit) => Err(Failure::failed(format!("timed out after {} waiting for {what}", show(limit)))),
+    }
 }
 
 #[cfg(test)]

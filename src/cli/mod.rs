@@ -1,24 +1,34 @@
 //! Flags in, output out: a file per command.
 
+mod apply;
 mod approve;
 mod check;
 mod doctor;
 mod extract;
+mod flags;
 mod gather;
 mod ignition;
+mod manual;
 mod output;
 mod recover;
+mod start;
 mod status;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::failure::Failure;
 
+const OVERVIEW: &str = "\
+When an install is stuck, run `pilotlight status`, then `pilotlight doctor`.
+
+Flags are also read from variables: --asset-dir from PILOTLIGHT_ASSET_DIR.
+Exit status: 0 done, 1 failed or timed out, 2 usage, 3 the input needs a person.";
+
 /// Bootstraps a Kubernetes or OpenShift control plane on first boot, then hands off.
 #[derive(Parser)]
-#[command(name = "pilotlight", version)]
+#[command(name = "pilotlight", version, max_term_width = 80, after_help = OVERVIEW)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -26,6 +36,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Start(start::Args),
+    Apply(apply::Args),
     Approve(approve::Args),
     Check(check::Args),
     Status(status::Args),
@@ -34,11 +46,18 @@ enum Command {
     Gather(gather::Args),
     Ignition(ignition::Args),
     Extract(extract::Args),
+    Completions(manual::CompletionsArgs),
+    /// Print the man page
+    Man,
+}
+
+fn grammar() -> clap::Command {
+    flags::with_conventions(Cli::command())
 }
 
 pub fn run() -> ExitCode {
-    let command = Cli::parse().command;
-    match block_on(dispatch(command)) {
+    let cli = Cli::from_arg_matches(&grammar().get_matches()).unwrap_or_else(|error| error.exit());
+    match block_on(dispatch(cli.command)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             output::failure(&failure);
@@ -49,6 +68,10 @@ pub fn run() -> ExitCode {
 
 async fn dispatch(command: Command) -> Result<(), Failure> {
     match command {
+        Command::Start(args) => start::run(args).await,
+        Command::Apply(args) => apply::run(args).await,
+        Command::Completions(args) => manual::completions(&args),
+        Command::Man => manual::man_page(),
         Command::Approve(args) => approve::run(args).await,
         Command::Check(args) => check::run(args).await,
         Command::Status(args) => status::run(args).await,

@@ -119,12 +119,13 @@ pub(super) async fn collection_of(api: &Api, kind: &GroupKind) -> Result<String,
     Err(ApiError::from_reply(404, None, b"the kind is not served"))
 }
 
-type Answer = Result<Rc<Listing>, ApiError>;
+/// A request for a listing, and the time of its answer.
+type Request = Shared<LocalBoxFuture<'static, (Result<Rc<Listing>, ApiError>, Instant)>>;
 
 /// Remembers listings, and lets callers that ask at the same time share one request.
 pub struct Discovery {
     api: Api,
-    asked: RefCell<HashMap<String, Shared<LocalBoxFuture<'static, (Answer, Instant)>>>>,
+    asked: RefCell<HashMap<String, Request>>,
 }
 
 impl Discovery {
@@ -154,7 +155,7 @@ impl Discovery {
         Ok(request.await.0?.get(kind).cloned())
     }
 
-    fn ask(&self, api_version: &str) -> Shared<LocalBoxFuture<'static, (Answer, Instant)>> {
+    fn ask(&self, api_version: &str) -> Request {
         let (api, version) = (self.api.clone(), api_version.to_string());
         let request = async move { (listing(&api, &version).await.map(Rc::new), Instant::now()) };
         let request = request.boxed_local().shared();
@@ -190,6 +191,17 @@ impl Discovery {
                     });
                 lacks && at.elapsed() <= max_age
             })
+    }
+
+    /// The error with which the server last answered for the group-version.
+    pub fn refusal(&self, api_version: &str) -> Option<ApiError> {
+        self.asked
+            .borrow()
+            .get(api_version)?
+            .peek()?
+            .0
+            .clone()
+            .err()
     }
 
     pub fn forget(&self, api_version: &str) {

@@ -44,6 +44,23 @@ pub struct Kubeconfig {
     pub client_key: Vec<u8>,
 }
 
+/// The flag's value, else the first file of `$KUBECONFIG` that exists.
+pub fn chosen(flag: Option<PathBuf>) -> Result<PathBuf, Failure> {
+    let variable = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    let listed: Vec<PathBuf> = std::env::split_paths(&variable)
+        .filter(|path| !path.as_os_str().is_empty())
+        .collect();
+    let from_variable = listed
+        .iter()
+        .find(|path| path.exists())
+        .or(listed.first())
+        .cloned();
+    flag.or(from_variable).ok_or_else(|| {
+        Failure::usage("no kubeconfig was given")
+            .with_fix("pass --kubeconfig FILE, or set KUBECONFIG")
+    })
+}
+
 pub fn connect(path: &Path, deadline: Duration) -> Result<Api, KubeconfigError> {
     Kubeconfig::load(path)?.connect(deadline)
 }

@@ -173,7 +173,13 @@ impl<T: PartialEq> Watcher<T> {
                 self.update(|view| view.health.replace(Err(error.clone())) != Some(Err(error)));
             }
             if let Some(crd) = missing_crd {
-                await_crd(&self.api, crd).await;
+                // If that fails too, the pause below turns this into polling.
+                let waiting_since = Instant::now();
+                if await_crd(&self.api, crd).await.is_ok()
+                    && waiting_since.elapsed() > Duration::from_secs(1)
+                {
+                    backoff = Backoff::default();
+                }
             }
             tokio::time::sleep(backoff.next_delay().max(retry_after.unwrap_or_default())).await;
         }
@@ -275,16 +281,24 @@ async fn list(
     }
 }
 
-/// Returns when the CRD is established, or when watching for that ends.
-async fn await_crd(api: &Api, name: &str) {
-    let Ok(mut events) = Events::open(api, CRDS, &Query::at(CRDS).named(name), "0").await else {
-        return;
-    };
-    while let Ok(Some((_, crd))) = events.next().await {
-        if crd.condition_holds("Established") {
-            return;
-        }
+/// Returns when the CRD is established, or when one watch for that has run its time.
+async fn await_crd(api: &Api, name: &str) -> Result<(), ApiError> {
+    let query = Query::at(CRDS).named(name);
+    let mut is_established = false;
+    let version = list(api, CRDS, &query, &mut |crd| {
+        is_established = crd.condition_holds("Established")
+    })
+    .await?;
+    if is_established {
+        return Ok(());
     }
+    let mut events = Events::open(api, CRDS, &query, &version).await?;
+    while events
+        .next()
+        .await?
+        .is_some_and(|(_, crd)| !crd.condition_holds("Established"))
+    {}
+    Ok(())
 }
 
 /// The lines of one watch request.

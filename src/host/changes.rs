@@ -20,6 +20,8 @@ pub struct Changes {
 }
 
 impl Changes {
+    // `AsyncFd::new` is deprecated for descriptors that it does not own; it owns this one.
+    #[allow(deprecated)]
     pub fn new() -> Self {
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)
             .ok()

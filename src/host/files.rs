@@ -199,3 +199,18 @@ pub fn tree(root: &Path) -> Tree {
     tree.files.sort();
     tree
 }
+
+/// The permission bits, if the file exists.
+pub fn mode(path: &Path) -> Option<u32> {
+    Some(path.metadata().ok()?.permissions().mode() & 0o777)
+}
+
+pub fn set_mode(path: &Path, mode: u32) -> Result<(), FileError> {
+    fs::set_permissions(path, Permissions::from_mode(mode))
+        .map_err(FileError::on("set the mode of", path))
+}
+
+/// Removes a folder if it is empty. One that holds other people's files stays.
+pub fn remove_if_empty(folder: &Path) {
+    let _ = fs::remove_dir(folder);
+}

@@ -1,6 +1,6 @@
 //! What a run has done and what holds it up. It is for display: no decision of `start` reads it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -107,8 +107,14 @@ impl Blocked {
 pub struct Located {
     /// `Kind/namespace/name`; absent where the file itself cannot be read.
     pub object: Option<String>,
+    #[serde(serialize_with = "lossy")]
     pub file: PathBuf,
     pub line: Option<usize>,
+}
+
+/// A file's name need not be UTF-8, which JSON must be.
+fn lossy<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
 }
 
 impl Located {

@@ -1,0 +1,445 @@
+//! The manifest engine: runs a plan against a server until every object exists.
+
+mod admission;
+mod narrator;
+mod observer;
+mod outcome;
+mod readiness;
+mod schedule;
+mod status;
+mod write;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+
+use crate::cluster::Api;
+use crate::failure::Failure;
+use crate::host::changes::Changes;
+use crate::host::manifests::Manifests;
+use crate::manifest::{GroupKind, ManifestFile};
+use crate::plan::{Plan, Stage, Step};
+use crate::report::{Event, Kind, Reporter};
+use crate::state::progress::{Counts, Diagnosis};
+use crate::state::settings::ApplySettings;
+use crate::{duration, text};
+use narrator::Narrator;
+use observer::Observer;
+use outcome::Outcome;
+use readiness::Readiness;
+use schedule::{Schedule, Standing, Wait};
+pub use status::{explain, overwrite_status};
+use write::{Job, Notes};
+
+const TICK: Duration = Duration::from_millis(250);
+const RECONSIDER_EVERY: Duration = Duration::from_secs(60);
+/// The server validates against a changed CRD a moment after the watch announces it.
+const AFTER_CRD_CHANGE: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(2500)];
+
+/// How `recover` steers a running engine.
+#[derive(Default)]
+pub struct Steering {
+    skipped: RefCell<BTreeSet<String>>,
+    retry: Cell<bool>,
+    changed: Notify,
+}
+
+impl Steering {
+    pub fn set_skipped(&self, skipped: BTreeSet<String>) {
+        self.skipped.replace(skipped);
+        self.changed.notify_one();
+    }
+
+    pub fn retry(&self) {
+        self.retry.set(true);
+        self.changed.notify_one();
+    }
+
+    fn skips_file(&self, path: &Path) -> bool {
+        self.skipped.borrow().contains(&*path.to_string_lossy())
+    }
+
+    fn skips(&self, step: &Step) -> bool {
+        let skipped = self.skipped.borrow();
+        !skipped.is_empty()
+            && (skipped.contains(&step.id.qualified()) || self.skips_file(&step.object.file))
+    }
+}
+
+/// What to do when only rejected objects are left.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnRejection {
+    WaitForAnEdit,
+    GiveUp,
+}
+
+type Jobs = FuturesUnordered<LocalBoxFuture<'static, (usize, (Outcome, Notes))>>;
+
+pub struct Engine {
+    settings: ApplySettings,
+    on_rejection: OnRejection,
+    manifests: Manifests,
+    changes: Changes,
+    steering: Rc<Steering>,
+    reporter: Reporter,
+    narrator: Narrator,
+    schedule: Schedule,
+    /// The plan is out of date. It is made anew once no write is in flight.
+    replan: bool,
+    /// When to try rejected objects again: those of some kinds, or all.
+    second_looks: Vec<(Instant, Option<Vec<GroupKind>>)>,
+    created: usize,
+    announced: Option<Counts>,
+}
+
+impl Engine {
+    pub fn new(
+        manifests: Manifests,
+        settings: &ApplySettings,
+        on_rejection: OnRejection,
+        steering: Rc<Steering>,
+        reporter: &Reporter,
+    ) -> Self {
+        let mut changes = Changes::new();
+        changes.watch(&manifests.folders);
+        Self {
+            settings: settings.clone(),
+            on_rejection,
+            manifests,
+            changes,
+            steering,
+            reporter: reporter.clone(),
+            narrator: Narrator::new(reporter),
+            schedule: Schedule::default(),
+            replan: true,
+            second_looks: Vec::new(),
+            created: 0,
+            announced: None,
+        }
+    }
+
+    /// Returns once every object exists or is skipped. It may be cancelled and run again,
+    /// against the same server or another.
+    pub async fn run(&mut self, api: &Api) -> Result<(), Failure> {
+        let started = Instant::now();
+        let mut observer = Observer::start(api);
+        let mut jobs = Jobs::new();
+        let mut next_tick = started;
+        let mut published = None;
+        self.replan = true;
+        self.second_looks = vec![(started + RECONSIDER_EVERY, None)];
+
+        loop {
+            if self.replan && jobs.is_empty() {
+                if self.steering.retry.get() {
+                    observer = Observer::start(api);
+                }
+                self.plan();
+                published = None;
+            }
+            self.advance(&mut observer, &mut jobs);
+
+            if self.is_over(&observer) {
+                // A last look, so that a file saved a moment ago is not left behind.
+                if !self.reload() {
+                    return self.conclude(&observer, started);
+                }
+                continue;
+            }
+            if Instant::now() >= next_tick {
+                next_tick = Instant::now() + TICK;
+                let is_settling =
+                    self.narrator.has_unsaid() || self.readiness(&observer).has_stragglers();
+                let revision = Some((self.schedule.revision, observer.revision(), is_settling));
+                if std::mem::replace(&mut published, revision) != revision || is_settling {
+                    self.publish(&observer);
+                }
+            }
+
+            let due = self
+                .schedule
+                .next_due()
+                .map_or(next_tick, |due| due.min(next_tick));
+            tokio::select! {
+                Some((position, (outcome, notes))) = jobs.next() => self.record(&observer, position, outcome, notes)?,
+                () = observer.wake.notified() => {}
+                () = self.steering.changed.notified() => self.replan = true,
+                () = self.changes.next() => drop(self.reload()),
+                () = sleep_until(due) => {}
+            }
+        }
+    }
+
+    /// Runs for as long as it is left to, applying files that are added or unskipped later.
+    /// `is_complete` is told each time that changes.
+    pub async fn keep_applied(&mut self, api: &Api, is_complete: impl Fn(bool)) -> Failure {
+        loop {
+            is_complete(false);
+            if let Err(failure) = self.run(api).await {
+                return failure;
+            }
+            is_complete(true);
+            loop {
+                tokio::select! {
+                    () = self.steering.changed.notified() => break,
+                    () = self.changes.next() => if self.reload() { break },
+                }
+            }
+        }
+    }
+
+    fn readiness<'a>(&'a self, observer: &'a Observer) -> Readiness<'a> {
+        Readiness {
+            schedule: &self.schedule,
+            observer,
+        }
+    }
+
+    fn reload(&mut self) -> bool {
+        let changed = self.manifests.refresh();
+        self.changes.watch(&self.manifests.folders);
+        if !changed.is_empty() {
+            let names = text::some_of(changed.iter().map(|path| path.display()), 3);
+            self.reporter
+                .say(Kind::Reloaded, format!("Changed on disk: {names}"));
+            self.replan = true;
+        }
+        !changed.is_empty()
+    }
+
+    fn plan(&mut self) {
+        self.replan = false;
+        let retry = self.steering.retry.take();
+        let plan = Plan::of(self.manifests.files());
+        let before = std::mem::take(&mut self.schedule);
+        self.schedule = Schedule::new(plan.steps, |step| {
+            let unchanged = before
+                .find(&step.id)
+                .filter(|entry| entry.step.object.body == step.object.body);
+            match (
+                unchanged.map(|entry| (&entry.standing, &entry.step.flaw)),
+                &step.flaw,
+            ) {
+                (Some((done @ Standing::Done { .. }, _)), _) => done.clone(),
+                _ if self.steering.skips(step) => Standing::Skipped,
+                (_, Some(flaw)) => Standing::Rejected(Diagnosis {
+                    cause: flaw.cause.clone(),
+                    fix: flaw.fix.clone(),
+                }),
+                (Some((rejected @ Standing::Rejected(_), None)), _) if !retry => rejected.clone(),
+                _ => Standing::New,
+            }
+        });
+
+        if !self.manifests.ignored.is_empty() && before.entries().is_empty() {
+            let names = text::some_of(self.manifests.ignored.iter().map(|path| path.display()), 10);
+            self.narrator.once(Event::new(
+                Kind::Ignored,
+                format!("Not manifests, so ignored: {names}"),
+            ));
+        }
+        // A file that was renamed defines everything twice, which is nobody's mistake.
+        for duplicate in plan
+            .duplicates
+            .iter()
+            .filter(|duplicate| duplicate.ignored.file.exists())
+        {
+            self.narrator
+                .once(Event::new(Kind::Duplicate, duplicate.to_string()));
+        }
+        let problems: Vec<_> = self
+            .broken_files()
+            .into_iter()
+            .filter_map(narrator::file_problem)
+            .collect();
+        for (located, diagnosis) in problems {
+            self.narrator.rejection(&located, &diagnosis);
+        }
+        for entry in self.schedule.entries() {
+            if let Standing::Rejected(diagnosis) = &entry.standing {
+                self.narrator.rejection(&narrator::locate(entry), diagnosis);
+            }
+        }
+    }
+
+    fn broken_files(&self) -> Vec<&ManifestFile> {
+        self.manifests
+            .files()
+            .filter(|file| file.problem.is_some() && !self.steering.skips_file(&file.path))
+            .collect()
+    }
+
+    /// Frees what no longer waits, and starts every write whose turn it is.
+    fn advance(&mut self, observer: &mut Observer, jobs: &mut Jobs) {
+        let now = Instant::now();
+        self.take_second_looks(observer, now);
+        self.schedule.tick(now);
+        let readiness = self.readiness(observer);
+        let over = self
+            .schedule
+            .waits()
+            .filter(|(wait, first)| readiness.obstacle(first).as_ref() != Some(wait));
+        for wait in over.map(|(wait, _)| wait.clone()).collect::<Vec<Wait>>() {
+            self.schedule.release(&wait);
+        }
+
+        let concurrency = usize::from(self.settings.concurrency);
+        while let Some(position) = self
+            .schedule
+            .next(concurrency)
+            .filter(|_| !self.replan && observer.has_answered())
+        {
+            let (readiness, entry) = (self.readiness(observer), &self.schedule.entries()[position]);
+            let step = &entry.step;
+            if (concurrency == 1 || step.stage == Stage::Admission) && readiness.has_stragglers() {
+                break;
+            }
+            if let Some(wait) = readiness.obstacle(entry) {
+                self.schedule.settle(position, Standing::Waiting(wait), now);
+                continue;
+            }
+            let crd = observer
+                .crd(&step.id.kind)
+                .filter(|crd| crd.serves(&step.object.api_version));
+            let job = Job {
+                api: observer.api.clone(),
+                discovery: observer.discovery.clone(),
+                schemas: observer.schemas.clone(),
+                resource: crd.map(|crd| crd.resource(&step.object.api_version)),
+                id: step.id.clone(),
+                object: step.object.clone(),
+                repair: self.settings.repair,
+            };
+            jobs.push(
+                job.run()
+                    .map(move |result| (position, result))
+                    .boxed_local(),
+            );
+            self.schedule
+                .launch(position, crd.is_some_and(observer::Crd::is_new));
+        }
+    }
+
+    fn take_second_looks(&mut self, observer: &mut Observer, now: Instant) {
+        let changed = observer.refresh();
+        if !changed.is_empty() {
+            self.second_looks
+                .extend(AFTER_CRD_CHANGE.map(|pause| (now + pause, Some(changed.clone()))));
+        }
+        for (_, kinds) in self
+            .second_looks
+            .extract_if(.., |(due, _)| *due <= now)
+            .collect::<Vec<_>>()
+        {
+            self.schedule
+                .reconsider(|kind| kinds.as_ref().is_none_or(|kinds| kinds.contains(kind)));
+            if kinds.is_none() {
+                observer.schemas.forget();
+                self.second_looks.push((now + RECONSIDER_EVERY, None));
+            }
+        }
+    }
+
+    fn record(
+        &mut self,
+        observer: &Observer,
+        position: usize,
+        outcome: Outcome,
+        notes: Notes,
+    ) -> Result<(), Failure> {
+        let entry = &self.schedule.entries()[position];
+        self.created += usize::from(outcome == Outcome::Done && !notes.existed);
+        self.narrator.notes(entry, notes);
+        let now = Instant::now();
+        let standing = match outcome {
+            Outcome::Done => Standing::Done { at: now },
+            Outcome::Later(delay) => Standing::Delayed(Rc::new(delay)),
+            Outcome::KindMissing => {
+                let api_version = entry.step.object.api_version.clone();
+                Standing::Waiting(Wait::Kind {
+                    api_version,
+                    kind: entry.step.id.kind.clone(),
+                })
+            }
+            Outcome::Rejected(diagnosis) => {
+                self.narrator
+                    .rejection(&narrator::locate(entry), &diagnosis);
+                Standing::Rejected(diagnosis)
+            }
+        };
+        let stops = self.settings.strict && matches!(standing, Standing::Rejected(_));
+        self.schedule.settle(position, standing, now);
+        if stops {
+            return Err(rejection_failure(self.publish(observer)));
+        }
+        Ok(())
+    }
+
+    fn is_over(&self, observer: &Observer) -> bool {
+        let has_rejects = || {
+            let mut entries = self.schedule.entries().iter();
+            entries.any(|entry| matches!(entry.standing, Standing::Rejected(_)))
+                || !self.broken_files().is_empty()
+        };
+        // Later rejections end a strict run as they come in.
+        if self.settings.strict && self.schedule.revision == 0 && !self.replan && has_rejects() {
+            return true;
+        }
+        if self.replan || !self.schedule.is_at_rest() {
+            return false;
+        }
+        match self.on_rejection {
+            OnRejection::GiveUp => self
+                .schedule
+                .waits()
+                .all(|(wait, _)| self.readiness(observer).is_dead_end(wait)),
+            OnRejection::WaitForAnEdit => self.schedule.open().next().is_none() && !has_rejects(),
+        }
+    }
+
+    fn publish(&mut self, observer: &Observer) -> Counts {
+        let files = self.manifests.files().filter(|file| file.problem.is_some());
+        let (skipped, broken): (Vec<_>, Vec<_>) =
+            files.partition(|file| self.steering.skips_file(&file.path));
+        self.narrator.publish(
+            &Readiness {
+                schedule: &self.schedule,
+                observer,
+            },
+            &broken,
+            skipped.len(),
+        )
+    }
+
+    fn conclude(&mut self, observer: &Observer, started: Instant) -> Result<(), Failure> {
+        let counts = self.publish(observer);
+        if counts.missing() > 0 {
+            return Err(rejection_failure(counts));
+        }
+        if self.announced.replace(counts) != Some(counts) {
+            let (took, created) = (
+                duration::show(started.elapsed()),
+                self.created.min(counts.done),
+            );
+            let message = format!(
+                "Applied the manifests in {took}: {counts} ({created} created, {} already there)",
+                counts.done - created
+            );
+            self.reporter
+                .emit(Event::new(Kind::Applied, message).with("OBJECTS", counts.done));
+        }
+        Ok(())
+    }
+}
+
+fn rejection_failure(counts: Counts) -> Failure {
+    Failure::needs_person(format!("not everything was applied: {counts}"))
+}

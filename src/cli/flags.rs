@@ -1,0 +1,70 @@
+//! Conventions that every command's flags follow.
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, Command};
+
+/// Consent is given on the command line, never by a variable left in a shell.
+const CONSENT: [&str; 3] = ["yes", "force", "undo"];
+
+/// A later flag overrides an earlier one, as in Go programs.
+pub fn with_conventions(command: Command) -> Command {
+    command
+        .args_override_self(true)
+        .mut_args(conventional)
+        .mut_subcommands(with_conventions)
+}
+
+fn conventional(arg: Arg) -> Arg {
+    let Some(name) = arg.get_long().filter(|name| !CONSENT.contains(name)) else {
+        return arg;
+    };
+    let variable = format!("PILOTLIGHT_{}", name.to_uppercase().replace('-', "_"));
+    let arg = if arg.get_env().is_none() {
+        arg.env(variable)
+    } else {
+        arg
+    }
+    .hide_env(true);
+    if !matches!(arg.get_action(), ArgAction::SetTrue) {
+        return arg;
+    }
+    // Scripts written for cluster-bootstrap say --tear-down-early=false.
+    arg.action(ArgAction::Set)
+        .value_parser(BoolishValueParser::new())
+        .value_name("BOOL")
+        .num_args(0..=1)
+        .require_equals(true)
+        .default_value("false")
+        .default_missing_value("true")
+        .hide_default_value(true)
+        .hide_possible_values(true)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_grammar_is_consistent() {
+        super::super::grammar().debug_assert();
+    }
+
+    #[test]
+    fn a_switch_takes_an_optional_value() {
+        let cases: [(&[&str], bool); 4] = [
+            (&[], false),
+            (&["--strict"], true),
+            (&["--strict=false"], false),
+            (&["--strict=0", "--strict=true"], true),
+        ];
+        for (flags, expected) in cases {
+            let line = [&["pilotlight", "start", "--asset-dir=a"], flags].concat();
+            let matches = super::super::grammar().try_get_matches_from(line).unwrap();
+            assert_eq!(
+                matches
+                    .subcommand_matches("start")
+                    .unwrap()
+                    .get_one("strict"),
+                Some(&expected)
+            );
+        }
+    }
+}

@@ -1,0 +1,25 @@
+use crate::failure::Failure;
+use crate::state::{Settings, StateDir};
+use crate::{bootstrap, csr};
+
+const EXAMPLES: &str = "\
+Examples:
+  pilotlight start --asset-dir /opt/assets --masters 3 --approve-csrs
+  pilotlight start --asset-dir /opt/openshift --required-pods ''
+
+Killed or rebooted, the next start resumes. After hand-off it does nothing.";
+
+/// Light a temporary control plane, apply the manifests, and hand off
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    state: StateDir,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub async fn run(args: Args) -> Result<(), Failure> {
+    csr::check_selection(&args.settings.nodes)?;
+    bootstrap::start(args.settings, &args.state).await
+}

@@ -1,0 +1,204 @@
+//! Whether each gate holds, and what it lacks. No I/O.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde_json::Value;
+
+use crate::json::Lenient;
+use crate::state::progress::Gate;
+use crate::state::values::PodClause;
+use crate::text;
+
+/// Ready, or why not.
+pub type Condition = Result<(), String>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Master {
+    pub ready: Condition,
+    pub address: Option<IpAddr>,
+}
+
+/// `None` for a Node that is not a master.
+pub fn master(node: &Value) -> Option<Master> {
+    let labels = &node["metadata"]["labels"];
+    labels
+        .get("node-role.kubernetes.io/master")
+        .or(labels.get("node-role.kubernetes.io/control-plane"))?;
+    let ready = match node.condition_holds("Ready") {
+        _ if !node["metadata"]["deletionTimestamp"].is_null() => Err("being deleted".into()),
+        true => Ok(()),
+        false => Err(text::shorten(
+            &node.condition_reason("Ready", "no status yet"),
+            160,
+        )),
+    };
+    let mut internal = node["status"]["addresses"]
+        .list()
+        .iter()
+        .filter(|address| address["type"] == "InternalIP");
+    Some(Master {
+        ready,
+        address: internal.find_map(|address| address["address"].text().parse().ok()),
+    })
+}
+
+pub fn masters_gate(masters: &BTreeMap<String, Master>, needed: usize) -> Gate {
+    let ready = masters
+        .values()
+        .filter(|master| master.ready.is_ok())
+        .count();
+    let mut details = vec![format!("{ready} of {needed} Ready")];
+    if ready < needed {
+        let unready = masters
+            .iter()
+            .filter_map(|(name, master)| Some((name, master.ready.as_ref().err()?)));
+        details.extend(
+            unready
+                .take(5)
+                .map(|(name, why)| format!("{name} is NotReady ({why})")),
+        );
+        if masters.len() < needed {
+            details.push(format!("{} yet to register", needed - masters.len()));
+        }
+    }
+    Gate {
+        name: "masters".into(),
+        holds: ready >= needed,
+        detail: details.join("; "),
+    }
+}
+
+pub fn pod(pod: &Value) -> Condition {
+    let containers = pod["status"]["containerStatuses"].list();
+    let stuck = containers
+        .iter()
+        .find_map(|container| container["state"]["waiting"]["reason"].as_str());
+    match pod["status"]["phase"].text() {
+        _ if !pod["metadata"]["deletionTimestamp"].is_null() => Err("terminating".into()),
+        "Running" if pod.condition_holds("Ready") => Ok(()),
+        "Running" => Err(stuck.unwrap_or("not Ready").into()),
+        phase => Err(stuck.unwrap_or(phase).into()),
+    }
+}
+
+/// `pods` are keyed `namespace/name`.
+pub fn pods_gate(clauses: &[PodClause], pods: &BTreeMap<String, Condition>) -> Gate {
+    let lack = |clause: &PodClause| {
+        let prefixes: Vec<String> = clause.prefixes.iter().map(ToString::to_string).collect();
+        let matching: Vec<_> = pods
+            .iter()
+            .filter(|(key, _)| prefixes.iter().any(|prefix| key.starts_with(prefix)))
+            .collect();
+        match matching.first() {
+            _ if matching.iter().any(|(_, condition)| condition.is_ok()) => None,
+            Some((key, Err(why))) => Some(format!("{key} is {why}")),
+            _ => Some(format!("no pod for {}", clause.title)),
+        }
+    };
+    let lacks: Vec<String> = clauses.iter().filter_map(lack).collect();
+    let summary = format!("{} of {} Ready", clauses.len() - lacks.len(), clauses.len());
+    Gate {
+        name: "pods".into(),
+        holds: lacks.is_empty(),
+        detail: [&[summary], &lacks[..]].concat().join("; "),
+    }
+}
+
+pub const OPERATORS: [&str; 3] = ["kubeapiservers", "kubecontrollermanagers", "kubeschedulers"];
+const OPERATOR_NODES: usize = 2;
+
+/// On how many nodes an operator has rolled its component out.
+pub fn rolled_out(operator: &Value) -> usize {
+    let nodes = operator["status"]["nodeStatuses"].list();
+    nodes
+        .iter()
+        .filter(|node| node["currentRevision"].as_i64() >= Some(1))
+        .count()
+}
+
+/// `nodes` is in the order of `OPERATORS`.
+pub fn operators_gate(nodes: &[usize]) -> Gate {
+    let short = OPERATORS
+        .iter()
+        .zip(nodes)
+        .filter(|(_, nodes)| **nodes < OPERATOR_NODES);
+    let lacks: Vec<String> = short
+        .map(|(name, nodes)| format!("{name}/cluster is on {nodes} of {OPERATOR_NODES} masters"))
+        .collect();
+    let detail = if lacks.is_empty() {
+        format!("all three run on {OPERATOR_NODES} masters")
+    } else {
+        lacks.join("; ")
+    };
+    Gate {
+        name: "operators".into(),
+        holds: lacks.is_empty(),
+        detail,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::state::values::RequiredPods;
+
+    #[test]
+    fn only_ready_masters_count_and_the_rest_are_named() {
+        let node = |role: &str, ready: &str| {
+            json!({"metadata": {"labels": {format!("node-role.kubernetes.io/{role}"): ""}},
+                "status": {"conditions": [{"type": "Ready", "status": ready, "reason": "NoNetwork"}]}})
+        };
+        let nodes = [
+            ("a", node("master", "True")),
+            ("b", node("control-plane", "Unknown")),
+            ("w", node("worker", "True")),
+        ];
+        let masters = nodes
+            .iter()
+            .filter_map(|(name, node)| Some((name.to_string(), master(node)?)))
+            .collect();
+        assert!(masters_gate(&masters, 1).holds);
+        let gate = masters_gate(&masters, 3);
+        assert_eq!(
+            (gate.holds, gate.detail.as_str()),
+            (
+                false,
+                "1 of 3 Ready; b is NotReady (NoNetwork); 1 yet to register"
+            )
+        );
+    }
+
+    #[test]
+    fn any_one_ready_pod_satisfies_a_clause() {
+        let pods = [
+            ("n/api-0", Err("Pending".into())),
+            ("n/api-1", Ok(())),
+            ("n/db-0", Err("Pending".into())),
+        ];
+        let pods = pods
+            .into_iter()
+            .map(|(key, condition)| (key.to_string(), condition))
+            .collect();
+        let RequiredPods(clauses) = "n/api,either:x/y|n/api-1,n/db,other/api".parse().unwrap();
+        assert!(pods_gate(&clauses[..2], &pods).holds);
+        let gate = pods_gate(&clauses, &pods);
+        assert_eq!(
+            (gate.holds, gate.detail.as_str()),
+            (
+                false,
+                "2 of 4 Ready; n/db-0 is Pending; no pod for other/api"
+            )
+        );
+    }
+
+    #[test]
+    fn each_operator_needs_two_nodes_with_a_revision() {
+        let operator = json!({"status": {"nodeStatuses": [{"currentRevision": 3}, {"currentRevision": 0}, {}]}});
+        assert_eq!(rolled_out(&operator), 1);
+        assert!(operators_gate(&[2, 3, 2]).holds);
+        assert!(!operators_gate(&[2, 2, 1]).holds);
+    }
+}

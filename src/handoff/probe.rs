@@ -1,0 +1,224 @@
+//! Asks each master's own API server what it answers for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
+use tokio::time::{Instant, sleep};
+
+use super::gates::Master;
+use super::verdict::{Sample, Standard, Verdict};
+use crate::cluster::{API_SERVICES, Api, ApiError, Link, discovery};
+use crate::json::Lenient;
+
+const DEADLINE: Duration = Duration::from_secs(5);
+const SIDE_BY_SIDE: usize = 8;
+/// A master without front-proxy settings keeps marking aggregated APIs unavailable, so its
+/// healthy peers fail now and then too. Only the odd one fails every time.
+const TRIES_WHILE_FLAPPING: usize = 12;
+const BETWEEN_TRIES: Duration = Duration::from_millis(40);
+
+#[derive(Default)]
+struct Target {
+    api: Option<Api>,
+    /// Kept while it is down, so that its peers are still held to what it served.
+    listed: Vec<String>,
+    unreachable_since: Option<Instant>,
+    sample: Option<Sample>,
+}
+
+pub struct Probe {
+    api: Api,
+    port: u16,
+    grace: Duration,
+    targets: BTreeMap<String, Target>,
+    standard: Standard,
+}
+
+impl Probe {
+    pub fn new(api: &Api, port: Option<u16>, grace: Duration) -> Self {
+        Self {
+            api: api.clone(),
+            port: port.unwrap_or(api.port()),
+            grace,
+            targets: BTreeMap::new(),
+            standard: Standard::default(),
+        }
+    }
+
+    pub fn covers_front_proxy(&self) -> bool {
+        self.standard.covers_front_proxy()
+    }
+
+    /// Asks every master for every group-version that any of them lists.
+    pub async fn survey(
+        &mut self,
+        masters: &BTreeMap<String, Master>,
+    ) -> BTreeMap<String, Verdict> {
+        self.targets.retain(|name, _| masters.contains_key(name));
+        for (name, master) in masters {
+            let address = master
+                .address
+                .map(|address| SocketAddr::new(address, self.port));
+            self.targets.entry(name.clone()).or_default().api =
+                address.and_then(|address| self.api.at(address, DEADLINE).ok());
+        }
+        join_all(self.targets.values_mut().map(Target::greet)).await;
+        let listed: BTreeSet<String> = self
+            .targets
+            .values()
+            .flat_map(|target| target.listed.clone())
+            .collect();
+        let answered = join_all(
+            self.targets
+                .values_mut()
+                .map(|target| target.question(&listed)),
+        )
+        .await;
+        self.standard
+            .answered
+            .extend(answered.into_iter().flatten());
+        self.standard
+            .answered
+            .retain(|version| listed.contains(version));
+        self.consult_own_server(&listed).await;
+
+        let verdict =
+            |target: &Target| Some(self.standard.judge(target.sample.as_ref()?, self.grace));
+        self.targets
+            .iter()
+            .filter_map(|(name, target)| Some((name.clone(), verdict(target)?)))
+            .collect()
+    }
+
+    /// An aggregated API that the temporary control plane reaches is live, even if every
+    /// master fails to reach it.
+    async fn consult_own_server(&mut self, listed: &BTreeSet<String>) {
+        if let Ok(services) = self.api.get(API_SERVICES).await {
+            let specs = services["items"]
+                .list()
+                .iter()
+                .map(|service| &service["spec"]);
+            let aggregated = specs.filter(|spec| spec["service"].is_object());
+            self.standard.aggregated = aggregated
+                .map(|spec| format!("{}/{}", spec["group"].text(), spec["version"].text()))
+                .collect();
+        }
+        let in_doubt: BTreeSet<String> =
+            &(&self.standard.aggregated & listed) - &self.standard.answered;
+        let answers = ask_all(&self.api, &in_doubt).await;
+        self.standard.answered.extend(
+            answers
+                .into_iter()
+                .filter(|(_, answer)| answer.is_ok())
+                .map(|(version, _)| version),
+        );
+    }
+
+    /// Whether a new survey could come out better, at one request per master that falls short.
+    pub async fn has_news(&self) -> bool {
+        let news = self.targets.values().map(async |target| {
+            let (Some(api), Some(sample)) = (&target.api, &target.sample) else {
+                return false;
+            };
+            match (sample, self.standard.missed_by(sample).first()) {
+                (Sample::Ready(_), None) => false,
+                (Sample::Ready(_), Some((version, _))) => ask(api, version, 2).await.is_ok(),
+                (Sample::Unready(before), _) => api
+                    .ready()
+                    .await
+                    .err()
+                    .is_none_or(|error| unready(api, &error) != *before),
+                (Sample::Unreachable(so_far), _) => {
+                    let is_due = *so_far < self.grace
+                        && target
+                            .unreachable_since
+                            .is_some_and(|since| since.elapsed() >= self.grace);
+                    is_due
+                        || api.ready().await.err().and_then(|error| error.link())
+                            != Some(Link::Unreachable)
+                }
+            }
+        });
+        join_all(news).await.contains(&true)
+    }
+}
+
+impl Target {
+    async fn greet(&mut self) {
+        let Some(api) = &self.api else {
+            self.sample = Some(Sample::Unready("has no InternalIP to probe".into()));
+            return;
+        };
+        let started = self.unreachable_since.take().unwrap_or_else(Instant::now);
+        let listing = async {
+            api.ready()
+                .await
+                .map(|()| discovery::group_versions(api))?
+                .await
+        };
+        self.sample = Some(match listing.await {
+            Ok(listed) => {
+                self.listed = listed;
+                Sample::Ready(BTreeMap::new())
+            }
+            Err(error) if error.link() == Some(Link::Unreachable) => {
+                self.unreachable_since = Some(started);
+                Sample::Unreachable(started.elapsed())
+            }
+            Err(error) => Sample::Unready(unready(api, &error)),
+        });
+    }
+
+    /// Returns the group-versions that it answered for.
+    async fn question(&mut self, versions: &BTreeSet<String>) -> Vec<String> {
+        let (Some(api), Some(Sample::Ready(failed))) = (&self.api, &mut self.sample) else {
+            return Vec::new();
+        };
+        let mut answered = Vec::new();
+        for (version, answer) in ask_all(api, versions).await {
+            match answer {
+                Ok(()) => answered.push(version),
+                Err(error) => drop(
+                    failed.insert(
+                        version,
+                        error
+                            .code()
+                            .map_or(error.to_string(), |code| format!("HTTP {code}")),
+                    ),
+                ),
+            }
+        }
+        answered
+    }
+}
+
+fn unready(api: &Api, error: &ApiError) -> String {
+    format!("has no ready API server at {} ({error})", api.address())
+}
+
+async fn ask_all(api: &Api, versions: &BTreeSet<String>) -> Vec<(String, Result<(), ApiError>)> {
+    let questions = versions.iter().map(async |version| {
+        (
+            version.clone(),
+            ask(api, version, TRIES_WHILE_FLAPPING).await,
+        )
+    });
+    stream::iter(questions)
+        .buffer_unordered(SIDE_BY_SIDE)
+        .collect()
+        .await
+}
+
+async fn ask(api: &Api, version: &str, tries: usize) -> Result<(), ApiError> {
+    let root = discovery::root(version);
+    for _ in 1..tries {
+        match api.get(&root).await {
+            Err(error) if error.code() == Some(503) => sleep(BETWEEN_TRIES).await,
+            answer => return answer.map(drop),
+        }
+    }
+    api.get(&root).await.map(drop)
+}

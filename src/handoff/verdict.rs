@@ -1,0 +1,115 @@
+//! What the samples of the masters' own API servers add up to. No I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use crate::text;
+
+/// What one master's API server did when it was last asked.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Sample {
+    /// No connection came about, for this long so far. A firewall looks the same.
+    Unreachable(Duration),
+    Unready(String),
+    /// With the group-versions that it did not answer for, and how it failed.
+    Ready(BTreeMap<String, String>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Works,
+    Waived,
+    Lacks(String),
+}
+
+/// What every master is measured against.
+#[derive(Default)]
+pub struct Standard {
+    /// The group-versions that some master has answered for, and that still exist.
+    pub answered: BTreeSet<String>,
+    pub aggregated: BTreeSet<String>,
+}
+
+impl Standard {
+    /// The group-versions that this master should answer for and does not.
+    pub fn missed_by<'a>(&self, sample: &'a Sample) -> Vec<(&'a String, &'a String)> {
+        match sample {
+            Sample::Ready(failed) => failed
+                .iter()
+                .filter(|(version, _)| self.answered.contains(*version))
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn judge(&self, sample: &Sample, grace: Duration) -> Verdict {
+        let missed = self.missed_by(sample);
+        match sample {
+            Sample::Unreachable(duration) if *duration >= grace => Verdict::Waived,
+            Sample::Unreachable(_) => Verdict::Lacks("cannot be reached from this host".into()),
+            Sample::Unready(why) => Verdict::Lacks(why.clone()),
+            Sample::Ready(_) if missed.is_empty() => Verdict::Works,
+            Sample::Ready(_) => {
+                let names = text::some_of(
+                    missed
+                        .iter()
+                        .map(|(version, how)| format!("{version} ({how})")),
+                    3,
+                );
+                let only_aggregated = missed
+                    .iter()
+                    .all(|(version, _)| self.aggregated.contains(*version));
+                let hint = if only_aggregated {
+                    ", an aggregated API: check its front-proxy settings"
+                } else {
+                    ""
+                };
+                Verdict::Lacks(format!("does not answer for {names}{hint}"))
+            }
+        }
+    }
+
+    /// Missing front-proxy settings show only through an aggregated API that works.
+    pub fn covers_front_proxy(&self) -> bool {
+        !self.aggregated.is_disjoint(&self.answered)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_master_is_held_only_to_what_another_has_answered_for() {
+        let names = |names: &[&str]| names.iter().map(ToString::to_string).collect();
+        let standard = Standard {
+            answered: names(&["batch/v1", "m.io/v1"]),
+            aggregated: names(&["m.io/v1", "down.io/v1"]),
+        };
+        let failing = |version: &str| Sample::Ready([(version.into(), "503".into())].into());
+        let lacks = |text: &str| Verdict::Lacks(text.into());
+        let grace = Duration::from_secs(60);
+        let cases = [
+            (failing("down.io/v1"), Verdict::Works),
+            (
+                failing("batch/v1"),
+                lacks("does not answer for batch/v1 (503)"),
+            ),
+            (
+                failing("m.io/v1"),
+                lacks(
+                    "does not answer for m.io/v1 (503), an aggregated API: check its front-proxy settings",
+                ),
+            ),
+            (Sample::Unready("is down".into()), lacks("is down")),
+            (
+                Sample::Unreachable(grace / 2),
+                lacks("cannot be reached from this host"),
+            ),
+            (Sample::Unreachable(grace), Verdict::Waived),
+        ];
+        for (sample, verdict) in cases {
+            assert_eq!(standard.judge(&sample, grace), verdict);
+        }
+    }
+}
