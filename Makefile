@@ -1,7 +1,7 @@
 TARGET ?= x86_64-unknown-linux-gnu
 BINARY := target/$(TARGET)/release/pilotlight
 
-.PHONY: build demo test test-boot lint
+.PHONY: build demo test test-boot test-install fuzz lint
 
 build: ## The static binary
 	cargo rustc --locked --release --target $(TARGET) --package pilotlight --bin pilotlight \
@@ -17,6 +17,12 @@ test: ## Unit tests, and black-box tests on real servers
 
 test-boot: build ## First boot with real Ignition, systemd and kubelets (needs root)
 	tests/boot/run $(BINARY)
+
+test-install: ## Install from git and from the packaged crate, and run each
+	tests/install
+
+fuzz: ## Feed every reader mutated input, within 2 GB and 2 minutes a seed
+	tests/fuzz $(SEEDS)
 
 lint:
 	cargo fmt --all --check

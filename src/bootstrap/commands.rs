@@ -74,7 +74,11 @@ pub fn perform(store: &Store, request: &Request) -> Response {
 
 fn change(store: &Store, request: &Request) -> Result<String, Failure> {
     Ok(match request {
-        Request::Retry => "Trying everything again".into(),
+        Request::Retry => {
+            // This mends a state file that was damaged under a running agent.
+            store.update(|_| {})?;
+            "Trying everything again".into()
+        }
         Request::Skip { targets } => {
             store.update(|state| state.skipped.extend(targets.iter().cloned()))?;
             format!("Skipping {}", text::some_of(targets, 5))
