@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use lab::Host;
 use lab::objects::{object, with};
+use lab::process::Signal;
 use serde_json::json;
 
 use crate::BINARY;
@@ -198,4 +199,38 @@ fn missing_permissions_are_named_and_approval_follows_once_they_are_given() {
         "{}",
         run.output()
     );
+}
+
+#[test]
+fn start_lets_any_node_in_on_its_way_to_hand_off() {
+    let cluster = clusters::exclusive();
+    let host = Host::new(BINARY, &cluster);
+    let mut run = host.start(&["--approve-csrs", "--masters=1", "--probe-masters=off"]);
+    Ask::client("first").send(&cluster, "first-client");
+    run.until("it is approved", || is_approved(&cluster, "first-client"));
+    report(&cluster, "first", "master", false, &["first"]);
+
+    // The serving request and the open gate arrive together, and teardown must not win.
+    run.signal(Signal::SIGSTOP);
+    Ask::serving("first", &["first"]).send(&cluster, "first-serving");
+    report(&cluster, "first", "master", true, &["first"]);
+    run.signal(Signal::SIGCONT);
+    run.expect_exit(0);
+    assert!(is_approved(&cluster, "first-serving"), "{}", run.output());
+}
+
+#[test]
+fn start_approves_only_when_asked_and_only_whom_it_is_told() {
+    let cluster = clusters::exclusive();
+    for name in ["wanted", "unwanted"] {
+        Ask::client(name).send(&cluster, name);
+    }
+    let start = |flags| {
+        let host = Host::new(BINARY, &cluster);
+        host.start(flags).expect_exit(0);
+    };
+    start(&["--required-pods="]);
+    assert!(is_pending(&cluster, "wanted"));
+    start(&["--required-pods=", "--approve-csrs", "--node=wanted"]);
+    assert!(is_approved(&cluster, "wanted") && is_pending(&cluster, "unwanted"));
 }

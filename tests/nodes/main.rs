@@ -7,6 +7,9 @@ mod ending;
 mod garbage;
 mod joining;
 mod kubelet;
+mod masters;
+mod probe;
 mod refusals;
+mod tunnel;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_pilotlight");
