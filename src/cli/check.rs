@@ -1,8 +1,45 @@
+use std::path::PathBuf;
+
+use super::output::{self, Output};
+use crate::checks::Preview;
 use crate::failure::Failure;
+use crate::repair;
 
+const EXAMPLES: &str = "\
+Examples:
+  pilotlight check ./assets              everything that start will use
+  pilotlight check ./manifests --plan    every object, in the order of applying
+  pilotlight check ./assets -o json | jq -r '.findings[].id'
+
+Exits 3 if it finds an error. It asks no host, cluster or registry.";
+
+/// Find errors in assets or manifests offline, and show the plan
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// An asset folder, a folder of manifests, or one file
+    path: PathBuf,
 
-pub async fn run(_args: Args) -> Result<(), Failure> {
-    Err(Failure::usage("this command is not built yet"))
+    /// List every object of the plan
+    #[arg(long)]
+    plan: bool,
+
+    /// Where start will mend empty values that a CRD's schema refuses
+    #[arg(long, value_name = "MODE", default_value = "status")]
+    repair: repair::Mode,
+
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn run(args: Args) -> Result<(), Failure> {
+    let preview = Preview::of(&args.path, args.repair);
+    if args.output.is_json() {
+        output::json(preview.json())?;
+    } else if args.plan {
+        output::print(format!("{preview:#}"))?;
+    } else {
+        output::print(preview.to_string())?;
+    }
+    preview.report.verdict()
 }

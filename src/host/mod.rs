@@ -3,5 +3,6 @@
 pub mod changes;
 pub mod files;
 pub mod manifests;
+pub mod probes;
 pub mod process;
 pub mod proxy;

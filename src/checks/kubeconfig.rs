@@ -1,0 +1,68 @@
+//! The kubeconfigs of an asset folder, judged without using them.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use super::finding::merged;
+use super::pem::{self, Flaw};
+use super::{Finding, Severity};
+use crate::cluster::kubeconfig::{Kubeconfig, KubeconfigError};
+use crate::state::Settings;
+
+/// After teardown only the kubeconfig that reaches the cluster matters.
+pub fn check(settings: &Settings, extinguished: bool) -> Vec<Finding> {
+    let local = settings.assets().local_kubeconfig();
+    let cluster = settings.assets().cluster_kubeconfig();
+    if extinguished || local == cluster {
+        return merged(check_file(&cluster, true));
+    }
+    let mut findings = check_file(&local, true);
+    findings.extend(check_file(&cluster, settings.tear_down_early));
+    merged(findings)
+}
+
+pub fn unusable(path: &Path, cause: &str) -> Finding {
+    Finding::error("kubeconfig-bad", "a kubeconfig is unusable")
+        .because(format!("{}: {cause}", path.display()))
+        .with_fix(KubeconfigError::FIX)
+}
+
+fn check_file(path: &Path, start_needs_it: bool) -> Vec<Finding> {
+    if path
+        .symlink_metadata()
+        .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+    {
+        let finding = Finding::error("kubeconfig-missing", "the assets hold no kubeconfig")
+            .because(format!("{} does not exist", path.display()))
+            .with_fix("put one there, or at auth/kubeconfig");
+        return vec![finding.stopping_if(start_needs_it)];
+    }
+    let kubeconfig = match Kubeconfig::load(path) {
+        Ok(kubeconfig) => kubeconfig,
+        Err(error) => return vec![unusable(path, &error.cause).stopping_if(start_needs_it)],
+    };
+    let now = Timestamp::now();
+    let describe = |(part, flaw): (&str, Flaw)| {
+        let subject = format!("the {part} of the kubeconfig {}", path.display());
+        let finding = flaw.finding(Severity::Error, &subject, now);
+        finding.stopping_if(start_needs_it && flaw.is_lasting())
+    };
+    flaws(&kubeconfig, now).into_iter().map(describe).collect()
+}
+
+fn flaws(kubeconfig: &Kubeconfig, now: Timestamp) -> Vec<(&'static str, Flaw)> {
+    let (certificate, key) = (&kubeconfig.client_certificate, &kubeconfig.client_key);
+    let mut flaws = Vec::new();
+    if !kubeconfig.authority.is_empty() {
+        let flaw = pem::certificate_flaw(&kubeconfig.authority, None, now);
+        flaws.extend(flaw.map(|flaw| ("certificate authority", flaw)));
+    }
+    if !certificate.is_empty() {
+        let flaw = pem::certificate_flaw(certificate, Some(key), now);
+        flaws.extend(flaw.map(|flaw| ("client certificate", flaw)));
+        let flaw = pem::key_flaw(key, Some(("its client certificate", certificate)));
+        flaws.extend(flaw.map(|flaw| ("client key", flaw)));
+    }
+    flaws
+}
