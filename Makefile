@@ -21,7 +21,7 @@ test-boot: build ## First boot with real Ignition, systemd and kubelets (needs r
 test-install: ## Install from git and from the packaged crate, and run each
 	tests/install
 
-fuzz: ## Feed every reader mutated input, within 2 GB and 2 minutes a seed
+fuzz: ## Feed every reader mutated input, within 512 MB and 2 minutes a seed
 	tests/fuzz $(SEEDS)
 
 lint:

@@ -16,6 +16,8 @@ mod ignition;
 mod image;
 mod json;
 mod manifest;
+#[cfg(test)]
+mod mutation;
 mod plan;
 mod recover;
 mod repair;

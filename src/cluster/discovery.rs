@@ -100,6 +100,22 @@ pub async fn group_versions(api: &Api) -> Result<Vec<String>, ApiError> {
     Ok(["v1".to_string()].into_iter().chain(listed).collect())
 }
 
+/// The group-versions that this very server has handlers for.
+///
+/// `/apis` is made from APIServices, which servers share: one that starts without a built-in
+/// group deletes that group's APIService, and so hides the group on all of its peers too.
+pub async fn installed_group_versions(api: &Api) -> Result<Vec<String>, ApiError> {
+    let reply = api.get("/").await?;
+    let paths = reply["paths"]
+        .list()
+        .iter()
+        .filter_map(|path| path.text().strip_prefix("/apis/"));
+    Ok(paths
+        .filter(|path| path.split('/').count() == 2 && !path.ends_with('/'))
+        .map(String::from)
+        .collect())
+}
+
 /// The path of all objects of a kind, in any version that serves it.
 pub(super) async fn collection_of(api: &Api, kind: &GroupKind) -> Result<String, ApiError> {
     let mut versions = vec!["v1".to_string()];

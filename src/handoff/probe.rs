@@ -162,6 +162,11 @@ impl Target {
         self.sample = Some(match listing.await {
             Ok(listed) => {
                 self.listed = listed;
+                self.listed.extend(
+                    discovery::installed_group_versions(api)
+                        .await
+                        .unwrap_or_default(),
+                );
                 Sample::Ready(BTreeMap::new())
             }
             Err(error) if error.link() == Some(Link::Unreachable) => {

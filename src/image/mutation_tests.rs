@@ -1,4 +1,4 @@
-//! Feeds damaged input to every reader. The seed is fixed; `MUTATION_SEED` picks another.
+//! Feeds damaged input to every reader.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -9,49 +9,7 @@ use super::manifest::{Manifest, Platform};
 use super::registries::{Registries, insecure_drop_in};
 use super::tree::tests::{archive, follow};
 use super::{Reference, UserImage, corrected};
-
-/// Calls `read` on many mutants. Some must be accepted and some refused, or they test little.
-fn mutate(original: &[u8], rounds: usize, mut read: impl FnMut(&[u8]) -> bool) {
-    const PIECES: [&str; 14] = [
-        "/",
-        "..",
-        ":",
-        "@",
-        "\"",
-        "\n",
-        " ",
-        "é",
-        "[",
-        "{",
-        "*.",
-        "http:",
-        "99999999999",
-        "\0",
-    ];
-    assert!(read(original), "the original must be valid");
-    let seed = std::env::var("MUTATION_SEED").map_or(1, |seed| seed.parse().unwrap());
-    let mut random = fastrand::Rng::with_seed(seed);
-    let mut accepted = 0;
-    for _ in 0..rounds {
-        let mut bytes = original.to_vec();
-        for _ in 0..random.usize(1..4) {
-            let start = random.usize(..=bytes.len());
-            let end = bytes.len().min(start + random.usize(..8));
-            let replacement = match random.u8(..4) {
-                0 => Vec::new(),
-                1 => PIECES[random.usize(..PIECES.len())].into(),
-                2 => bytes[start..end].repeat(2),
-                _ => (start..end).map(|_| random.u8(..)).collect(),
-            };
-            bytes.splice(start..end, replacement);
-        }
-        accepted += usize::from(read(&bytes));
-    }
-    assert!(
-        0 < accepted && accepted < rounds,
-        "{accepted} of {rounds} accepted"
-    );
-}
+use crate::mutation::mutate;
 
 #[test]
 fn references() {

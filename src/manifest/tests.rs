@@ -138,3 +138,27 @@ fn a_generated_name_is_the_same_on_every_read() {
     assert_eq!(names(&first), names(&second));
     assert_ne!(first.objects[0].id, first.objects[1].id);
 }
+
+#[test]
+fn no_mutation_of_a_manifest_panics() {
+    let yaml = "apiVersion: v1\nkind: List\nitems:\n- &a\n  apiVersion: v1\n  kind: Pod\n  metadata:\n    name: \"p\\u00e9\"\n    \
+        annotations: {config.kubernetes.io/depends-on: /Namespace/n}\n  spec: {n: [0x1F, 1e3, !!str 1], ? k : 'v'}\n  \
+        text: |+\n    one\n- {<<: *a, kind: Secret, data: {k: !!binary aGk=}}\n--- # next\n";
+    let json = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "é"}, "n": [1.0]} null"#;
+    let utf16: Vec<u8> = format!("\u{feff}{json}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for original in [yaml.as_bytes(), json.as_bytes(), &utf16] {
+        crate::mutation::mutate(original, 4000, |bytes| {
+            let file = read(bytes);
+            for step in crate::plan::Plan::of([&file]).steps {
+                let value = step.object.value();
+                assert_eq!(value["metadata"]["name"], step.id.name);
+                assert_eq!(difference::unmet(&value, &value), []);
+                secrets::values(&value);
+            }
+            file.problem.is_none()
+        });
+    }
+}

@@ -194,3 +194,39 @@ fn repair_is_idempotent_and_keeps_every_accepted_value() {
         "the generator made only {repaired} cases that need repair"
     );
 }
+
+#[test]
+fn no_mutation_of_a_schema_or_a_refusal_panics_or_loops() {
+    use futures_util::FutureExt;
+
+    let original = "schema: {openAPIV3Schema: {properties: {status: {required: [l], properties: {\
+        l: {minItems: 1, items: {required: [a], properties: {a: {pattern: '^(x{2,9}|\\d)+$'}}}}, \
+        m: {additionalProperties: {enum: [A], default: {n: ''}}}}}}}}\n\
+        object: {status: {l: [{a: ''}, {a: xx, b: ''}], m: {k.é: null}, c: ''}}\n\
+        causes: [{field: 'status.l[0]', message: 'Invalid value: \"é\": no'}, \
+        {field: <nil>, message: 'Invalid value: \"\": \"status.c\" must'}]";
+    crate::mutation::mutate(original.as_bytes(), 4000, |bytes| {
+        let Ok(input) = crate::manifest::single_document(bytes) else {
+            return false;
+        };
+        let causes: Vec<Cause> =
+            serde_json::from_value(input["causes"].clone()).unwrap_or_default();
+        let mut mender = Mender::new(&input, Scope::of(Mode::All), input["object"].clone());
+        mender.mend_by_schema();
+        // A server that never relents.
+        let dry_run = async |_: &Value| Ok::<_, ()>(causes.clone());
+        let mut round = || {
+            mender
+                .mend_by_causes(&causes, dry_run)
+                .now_or_never()
+                .unwrap()
+                .unwrap()
+        };
+        assert!(
+            (0..50).any(|_| !round()),
+            "{}",
+            String::from_utf8_lossy(bytes)
+        );
+        true
+    });
+}
