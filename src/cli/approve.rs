@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     until_file: Option<PathBuf>,
 
-    /// When to give up; 0 is never [default: 30m when waiting for --node, else 0]
+    /// 0 is no limit [default: 30m when waiting for --node, else 0]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     timeout: Option<Duration>,
 
