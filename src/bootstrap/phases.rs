@@ -9,14 +9,16 @@ use tokio::time::Instant;
 use super::control_plane::{Edits, Lighting, Teardown};
 use super::signals;
 use crate::apply::{Engine, OnRejection, Steering};
+use crate::checks::{self, Finding, Severity};
 use crate::cluster::{Api, kubeconfig};
 use crate::csr::Approver;
 use crate::duration::within;
 use crate::failure::Failure;
 use crate::handoff::Handoff;
 use crate::host::manifests::Manifests;
-use crate::report::{Kind, Reporter};
+use crate::report::{Event, Kind, Reporter};
 use crate::state::{Phase, Settings, Store};
+use crate::text;
 
 /// Gates that held longer ago than this are checked again before teardown.
 const GATES_STAY_FRESH: Duration = Duration::from_millis(500);
@@ -60,9 +62,7 @@ impl Run<'_> {
         self.reporter.enter(Phase::Checking);
         let manifests = Manifests::read(&settings.assets().manifest_roots());
         let was_extinguished = self.store.state().extinguished;
-        if !was_extinguished {
-            self.check(&manifests)?;
-        }
+        self.check(&manifests)?;
         self.reporter.ready();
         let mut engine = Engine::new(
             manifests,
@@ -94,12 +94,35 @@ impl Run<'_> {
         self.announce_finished(&api).await
     }
 
-    fn check(&self, _manifests: &Manifests) -> Result<(), Failure> {
-        Ok(())
+    fn check(&self, manifests: &Manifests) -> Result<(), Failure> {
+        let mut findings = checks::preflight(self.settings, &self.store.state(), manifests);
+        let fatal = findings.iter().position(|finding| finding.stops_start);
+        let fatal = fatal.map(|position| findings.remove(position));
+        self.warn(&findings);
+        match fatal {
+            Some(finding) => {
+                Err(Failure::needs_person(statement(&finding)).with_fix(advice(&finding)))
+            }
+            None => Ok(()),
+        }
     }
 
+    /// Runs beside the phases, since a registry can be slow and the image may be on the host.
     async fn warn_about_images(&self) -> std::convert::Infallible {
+        self.warn(&checks::static_pod_images(self.settings).await);
         std::future::pending().await
+    }
+
+    fn warn(&self, findings: &[Finding]) {
+        for finding in findings
+            .iter()
+            .filter(|finding| finding.severity <= Severity::Warning)
+        {
+            let fix = advice(finding);
+            let event = Event::new(Kind::Finding, format!("{}. Fix: {fix}", statement(finding)));
+            self.reporter
+                .emit(event.with("FINDING", finding.id).with("FIX", fix));
+        }
     }
 
     fn light(&self) -> Result<(), Failure> {
@@ -269,5 +292,19 @@ impl Run<'_> {
             &self.settings.assets().cluster_kubeconfig(),
             self.settings.apply.request_timeout,
         )?)
+    }
+}
+
+fn statement(finding: &Finding) -> String {
+    match &finding.evidence[..] {
+        [] => finding.summary.clone(),
+        evidence => format!("{}: {}", finding.summary, text::some_of(evidence, 3)),
+    }
+}
+
+fn advice(finding: &Finding) -> String {
+    match finding.fix.as_str() {
+        "" => "run: pilotlight doctor".into(),
+        fix => fix.lines().map(str::trim).collect::<Vec<_>>().join("; "),
     }
 }
