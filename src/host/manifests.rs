@@ -62,9 +62,9 @@ impl Manifests {
             if others + file.objects.len() > MAX_OBJECTS {
                 file = ManifestFile::broken(&path, Problem::too_many_objects());
             }
-            if file.is_empty() {
+            if file.is_empty() && self.files.contains_key(&path) {
                 changed.extend(self.mark_vanished(&path).then_some(path));
-            } else if self.is_stray(&file) {
+            } else if file.is_empty() || self.is_stray(&file) {
                 self.ignored.insert(path);
             } else {
                 objects = others + file.objects.len();

@@ -138,7 +138,7 @@ impl Object {
         }
         let api_version = required(&value["apiVersion"], "apiVersion")?;
         let group = group_of(api_version)?;
-        let kind = GroupKind::new(group, required(&value["kind"], "kind")?);
+        let kind = GroupKind::new(group, kind_name(&value["kind"])?);
         let metadata = &value["metadata"];
         let name = path_segment(&metadata["name"], "metadata.name")?;
         let namespace = match &metadata["namespace"] {
@@ -215,6 +215,18 @@ fn required<'a>(value: &'a Value, field: &str) -> Result<&'a str, Problem> {
             "put its value in quotes",
         )),
     }
+}
+
+/// No CRD can define any other name, so waiting for one would never end.
+fn kind_name(value: &Value) -> Result<&str, Problem> {
+    let name = required(value, "kind")?;
+    if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        return Err(Problem::new(
+            "kind may hold only ASCII letters, digits and -",
+            "write it as in ConfigMap",
+        ));
+    }
+    Ok(name)
 }
 
 fn path_segment<'a>(value: &'a Value, field: &str) -> Result<&'a str, Problem> {

@@ -83,6 +83,7 @@ fn a_broken_document_is_placed_and_spares_its_neighbours() {
         ("a: !!int hunter2", 3, "tag"),
         ("a: 1\nb: \0hunter2", 4, "control characters"),
         ("a: [!hunter2, b]", 3, "not valid YAML"),
+        ("{apiVersion: v1, kind: 'Pod '}", 3, "kind may hold only"),
         ("hunter2", 3, "not a Kubernetes object"),
         ("{apiVersion: v1, kind: Pod}", 3, "metadata.name is missing"),
         (

@@ -148,6 +148,10 @@ impl Reader<'_> {
             .unwrap_or_default();
         let fix = if line.trim_start_matches(' ').starts_with('\t') {
             "indent with spaces, not tabs"
+        } else if line.starts_with("```") {
+            "remove the Markdown fence"
+        } else if self.text.contains('\u{a0}') {
+            "replace the no-break spaces near there with plain ones"
         } else {
             "check the indentation, quotes and brackets there"
         };
