@@ -6,3 +6,4 @@ pub mod manifests;
 pub mod probes;
 pub mod process;
 pub mod proxy;
+pub mod systemd;
