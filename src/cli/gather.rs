@@ -1,8 +1,54 @@
+use std::path::PathBuf;
+
+use super::output::{self, Output};
 use crate::failure::Failure;
+use crate::recover::gather::gather;
+use crate::recover::screen::hanging;
+use crate::state::StateDir;
+use crate::text;
 
+const EXAMPLES: &str = "\
+The archive holds the state, findings, journal, assets and API dumps. Keys,
+tokens, kubeconfig credentials and the values of Secrets are left out.
+
+Examples:
+  pilotlight gather
+  pilotlight gather /var/tmp/evidence.tar.gz";
+
+/// Pack the evidence into a tar.gz, without secrets
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The archive to create [default: pilotlight-gather-TIME.tar.gz]
+    file: Option<PathBuf>,
 
-pub async fn run(_args: Args) -> Result<(), Failure> {
-    Err(Failure::usage("this command is not built yet"))
+    /// The asset folder [default: the one that the state names]
+    #[arg(long, value_name = "DIR")]
+    asset_dir: Option<PathBuf>,
+
+    #[command(flatten)]
+    output: Output,
+
+    #[command(flatten)]
+    state: StateDir,
+}
+
+pub async fn run(args: Args) -> Result<(), Failure> {
+    let summary = gather(&args.state, args.asset_dir, args.file.as_deref()).await?;
+    if args.output.is_json() {
+        return output::json(serde_json::json!(summary));
+    }
+    let (files, size) = (
+        text::count(summary.entries, "file"),
+        text::size(summary.bytes),
+    );
+    let mut report = hanging("", &format!("Wrote {} ({files}, {size}).", summary.file));
+    if summary.withheld > 0 {
+        let withheld = text::count(summary.withheld, "file");
+        report += &format!("Left out {withheld} that may hold secrets; see files.txt inside.\n");
+    }
+    for gap in &summary.gaps {
+        report += &hanging("Missing: ", gap);
+    }
+    output::print(report)
 }

@@ -1,8 +1,194 @@
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::output;
 use crate::failure::Failure;
+use crate::recover::offer::offer;
+use crate::recover::screen::hanging;
+use crate::recover::{Action, Proposal};
+use crate::state::StateDir;
+use crate::{checks, text};
 
+const EXAMPLES: &str = "\
+With no action, it diagnoses and offers what is safe. Every action shows what
+it would change and asks first, and is safe beside a running agent.
+
+Examples:
+  pilotlight recover
+  pilotlight recover skip 99_broken.yaml
+  pilotlight recover reapply cluster-config.yaml --dry-run
+  pilotlight recover restart --yes";
+
+const SKIP_EXAMPLES: &str = "\
+Examples:
+  pilotlight recover skip 99_broken.yaml
+  pilotlight recover skip configmap/kube-system/extra
+  pilotlight recover skip --undo 99_broken.yaml";
+
+const SKIP_HINT: &str = "To go on without an object: pilotlight recover skip FILE|KIND/NAME\n";
+
+/// Get a stuck bootstrap going again
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(
+    after_help = EXAMPLES,
+    subcommand_value_name = "ACTION",
+    subcommand_help_heading = "Actions",
+    mut_arg("output", |flag| flag.global(true)),
+    mut_arg("state_dir", |flag| flag.global(true))
+)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Verb>,
 
-pub async fn run(_args: Args) -> Result<(), Failure> {
-    Err(Failure::usage("this command is not built yet"))
+    /// Only show what would change
+    #[arg(long, global = true)]
+    dry_run: bool,
+
+    /// Do not ask
+    #[arg(short, long, global = true)]
+    yes: bool,
+
+    #[command(flatten)]
+    output: output::Output,
+
+    #[command(flatten)]
+    state: StateDir,
+}
+
+#[derive(Clone, clap::Subcommand)]
+enum Verb {
+    /// Try everything again now, and start the agent if it has stopped
+    Retry,
+    /// Go on without a manifest or an object
+    #[command(after_help = SKIP_EXAMPLES)]
+    Skip {
+        /// A file's path or name, KIND/NAME or KIND/NAMESPACE/NAME
+        #[arg(required = true, value_name = "FILE|OBJECT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        names: Vec<String>,
+
+        /// Take a skip back
+        #[arg(long)]
+        undo: bool,
+    },
+    /// Show how live objects differ from a file, then overwrite them
+    Reapply {
+        /// A path, or the name of one of the run's manifests
+        file: PathBuf,
+    },
+    /// Restore missing or damaged static pods and secrets
+    Restart {
+        /// Even after hand-off, which lights a second control plane
+        #[arg(long)]
+        force: bool,
+    },
+    /// Remove the temporary control plane and end the run
+    Teardown,
+}
+
+impl From<Verb> for Action {
+    fn from(verb: Verb) -> Self {
+        match verb {
+            Verb::Retry => Self::Retry,
+            Verb::Skip { names, undo } => Self::Skip { names, undo },
+            Verb::Reapply { file } => Self::Reapply { file },
+            Verb::Restart { force } => Self::Restart { force },
+            Verb::Teardown => Self::Teardown,
+        }
+    }
+}
+
+pub async fn run(args: Args) -> Result<(), Failure> {
+    let mut report = json!({"action": null, "changes": [], "performed": false, "done": []});
+    let result = converse(&args, &mut report).await;
+    if args.output.is_json() {
+        report["error"] = json!(result.as_ref().err().map(|failure| &failure.cause));
+        output::json(report)?;
+    }
+    result
+}
+
+async fn converse(args: &Args, report: &mut Value) -> Result<(), Failure> {
+    let action = match args.action.clone() {
+        Some(verb) => Some(verb.into()),
+        None => diagnose(args, report).await?,
+    };
+    let Some(action) = action else {
+        return Ok(());
+    };
+    report["action"] = action.name().into();
+    let proposal = Proposal::prepare(&args.state, &action).await?;
+    report["changes"] = json!(proposal.changes);
+    if proposal.changes.is_empty() {
+        return args.say("Nothing to do: it would change nothing.\n");
+    }
+    let changes = paragraphs("  ", &proposal.changes);
+    args.say(&format!("This {} would:\n{changes}", action.name()))?;
+    if args.dry_run {
+        return args.say("Dry run: nothing was changed.\n");
+    }
+    if !args.yes {
+        ask(args)?;
+    }
+
+    let mut done = Vec::new();
+    let result = proposal.perform(&mut done).await;
+    report["performed"] = result.is_ok().into();
+    report["done"] = json!(done);
+    args.say(&paragraphs("", &done))?;
+    result
+}
+
+async fn diagnose(args: &Args, report: &mut Value) -> Result<Option<Action>, Failure> {
+    let offer = offer(&args.state).await;
+    report["findings"] = json!(offer.findings);
+    let findings = checks::render(&offer.findings);
+    if !findings.is_empty() {
+        args.say(&format!("{}\n\n", findings.trim_end()))?;
+    }
+    if offer.could_skip {
+        args.say(SKIP_HINT)?;
+    }
+    if offer.action.is_none() {
+        args.say("There is nothing that recover can safely do by itself.\n")?;
+    }
+    Ok(offer.action)
+}
+
+impl Args {
+    fn say(&self, text: &str) -> Result<(), Failure> {
+        if self.output.is_json() {
+            return Ok(());
+        }
+        output::print(text)
+    }
+}
+
+/// An indented line is a command or a value, which is not wrapped so that it can be copied.
+fn paragraphs(indent: &str, lines: &[String]) -> String {
+    let paragraph = |line: &String| {
+        if line.starts_with(' ') {
+            return format!("{}\n", text::one_line(line));
+        }
+        hanging(indent, line)
+    };
+    lines.iter().map(paragraph).collect()
+}
+
+fn ask(args: &Args) -> Result<(), Failure> {
+    // With JSON, or with the output in a file, the person has not seen what the question is about.
+    let is_seen = std::io::stdout().is_terminal() && !args.output.is_json();
+    if !is_seen || !std::io::stdin().is_terminal() {
+        let cause = "nothing was changed, as there is no terminal to ask on";
+        return Err(Failure::usage(cause).with_fix("add --yes to go ahead, or --dry-run to look"));
+    }
+    output::print("Go ahead? [y/N] ")?;
+    let mut answer = String::new();
+    let _ = std::io::stdin().read_line(&mut answer);
+    if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
+        return Ok(());
+    }
+    output::print("Nothing was changed.\n")?;
+    Err(Failure::failed("declined").already_reported())
 }

@@ -1,0 +1,151 @@
+//! Every action takes two steps, so that a person can see what it changes before it does.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use super::command::Command;
+use super::reapply::Reapplication;
+use super::targets::Targets;
+use crate::failure::Failure;
+use crate::host::manifests::Manifests;
+use crate::plan::Plan;
+use crate::report::{Event, Kind, Reporter};
+use crate::state::control::Request;
+use crate::state::{State, StateDir};
+
+/// An action as it was typed.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Retry,
+    Skip { names: Vec<String>, undo: bool },
+    Reapply { file: PathBuf },
+    Restart { force: bool },
+    Teardown,
+}
+
+impl Action {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Retry => "retry",
+            Self::Skip { undo: false, .. } => "skip",
+            Self::Skip { undo: true, .. } => "unskip",
+            Self::Reapply { .. } => "reapply",
+            Self::Restart { .. } => "restart",
+            Self::Teardown => "teardown",
+        }
+    }
+}
+
+pub struct Proposal {
+    /// What would be done; a line that starts with a space is a detail of the one before.
+    pub changes: Vec<String>,
+    dir: StateDir,
+    work: Work,
+}
+
+enum Work {
+    Command(Command),
+    Reapply(Box<Reapplication>),
+}
+
+impl Proposal {
+    /// Changes nothing.
+    pub async fn prepare(dir: &StateDir, action: &Action) -> Result<Self, Failure> {
+        require_owner(dir)?;
+        let request = match action {
+            Action::Retry => Request::Retry,
+            Action::Teardown => Request::Teardown,
+            Action::Restart { force } => Request::Restart { force: *force },
+            Action::Skip { names, undo: true } => {
+                let targets = resolve(&skipped(&read(dir)?), names, "skipped file or object")?;
+                Request::Unskip { targets }
+            }
+            Action::Skip { names, undo: false } => {
+                let targets = resolve(&skippable(dir, &read(dir)?), names, "manifest or object")?;
+                Request::Skip { targets }
+            }
+            Action::Reapply { file } => {
+                let (work, changes) = Reapplication::prepare(&read(dir)?, file).await?;
+                return Ok(Self::new(dir, changes, Work::Reapply(Box::new(work))));
+            }
+        };
+        let (work, changes) = Command::prepare(dir, request)?;
+        Ok(Self::new(dir, changes, Work::Command(work)))
+    }
+
+    fn new(dir: &StateDir, changes: Vec<String>, work: Work) -> Self {
+        let dir = dir.clone();
+        Self { changes, dir, work }
+    }
+
+    /// Adds each step to `done` as it is taken, so that a failure does not hide the earlier ones.
+    pub async fn perform(self, done: &mut Vec<String>) -> Result<(), Failure> {
+        match self.work {
+            Work::Command(command) => command.perform(&self.dir, done).await,
+            Work::Reapply(reapplication) => reapplication.perform(&self.dir, done).await,
+        }
+    }
+}
+
+/// The journal is a record and no precondition: a host without one can still be recovered.
+pub(super) fn journal(kind: Kind, message: &str) {
+    Reporter::journal_only(&Event::new(kind, message));
+}
+
+pub(super) fn read(dir: &StateDir) -> Result<State, Failure> {
+    dir.read()?.ok_or_else(|| super::never_started(dir))
+}
+
+/// A running agent checks this itself. Without one, it keeps root from leaving files that the
+/// agent's own user could not replace.
+fn require_owner(dir: &StateDir) -> Result<(), Failure> {
+    let Ok(file) = (dir.state_file().metadata()).or_else(|_| dir.path().metadata()) else {
+        return Ok(());
+    };
+    let owner = file.uid();
+    if owner == nix::unistd::geteuid().as_raw() {
+        return Ok(());
+    }
+    let cause = format!("only the user that runs the agent (uid {owner}) may command it");
+    Err(Failure::failed(cause).with_fix(match owner {
+        0 => "run it again with sudo".into(),
+        _ => format!("run it again with sudo -u '#{owner}'"),
+    }))
+}
+
+fn skipped(state: &State) -> Targets {
+    let mut targets = Targets::default();
+    for target in &state.skipped {
+        targets.add_recorded(target);
+    }
+    targets
+}
+
+fn skippable(dir: &StateDir, state: &State) -> Targets {
+    let mut targets = skipped(state);
+    let manifests = Manifests::read(&state.settings.assets().manifest_roots());
+    for file in manifests.files() {
+        targets.add_file(&file.path);
+    }
+    for step in Plan::of(manifests.files()).steps {
+        targets.add_object(&step.id);
+    }
+    // The agent still holds what a vanished file had pending.
+    for blocked in dir.progress().blocked {
+        for object in blocked.objects {
+            targets.add_file(&object.file);
+        }
+    }
+    targets
+}
+
+fn resolve(targets: &Targets, names: &[String], what: &str) -> Result<Vec<String>, Failure> {
+    let folder = std::env::current_dir().unwrap_or_default();
+    let resolved = names
+        .iter()
+        .map(|name| targets.resolve(name, &folder, what));
+    let mut resolved = resolved.collect::<Result<Vec<_>, _>>()?;
+    resolved.sort();
+    resolved.dedup();
+    Ok(resolved)
+}

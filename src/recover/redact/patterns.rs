@@ -1,0 +1,223 @@
+//! What looks secret in any text. Every span starts and ends beside an ASCII character.
+
+use std::ops::Range;
+
+use crate::manifest::secrets::REDACTED;
+
+type Spans = Vec<Range<usize>>;
+
+const SECRET_ENDINGS: [&str; 16] = [
+    "auth",
+    "authorization",
+    "credential",
+    "credentials",
+    "dockercfg",
+    "dockerconfigjson",
+    "key",
+    "keydata",
+    "passphrase",
+    "passwd",
+    "password",
+    "passwordhash",
+    "passwords",
+    "secret",
+    "token",
+    "tokens",
+];
+const PUBLIC_ENDINGS: [&str; 4] = ["topologykey", "publickey", "sshkey", "labelkey"];
+
+/// Whether a field, variable, flag or file of this name holds a secret.
+pub fn is_secret_name(name: &str) -> bool {
+    let mut letters = name.to_ascii_lowercase();
+    letters.retain(|c| c.is_ascii_alphabetic());
+    let ends_in = |endings: &[&str]| endings.iter().any(|ending| letters.ends_with(ending));
+    let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
+    let is_short_form = ["pass", "pwd", "psk"].contains(&last_word.to_ascii_lowercase().as_str());
+    // A bare `key` names a label or a taint.
+    is_short_form || (ends_in(&SECRET_ENDINGS) && !ends_in(&PUBLIC_ENDINGS) && name != "key")
+}
+
+/// Flags such as `--tls-private-key` name a file, and which one is evidence.
+pub fn is_host_path(value: &str) -> bool {
+    let roots = ["/etc/", "/opt/", "/run/", "/var/", "/tmp/", "/usr/"];
+    roots.iter().any(|root| value.starts_with(root)) && !value.contains(char::is_whitespace)
+}
+
+/// Unlike a word of prose, it can be blanked everywhere without harm.
+pub fn looks_generated(word: &str) -> bool {
+    word.len() >= super::known::DISTINCTIVE
+        && word.contains(|c: char| c.is_ascii_digit())
+        && word.contains(|c: char| c.is_ascii_alphabetic())
+        && !is_host_path(word)
+}
+
+pub fn mentions_secret_object(text: &str) -> bool {
+    let is_kind = |(at, _): (usize, &str)| {
+        let before = text[..at].trim_end_matches(|c: char| " \t\\\"':=".contains(c));
+        before.ends_with("kind") || before.ends_with("Kind")
+    };
+    let has_data = text.contains("data") || text.contains("Data");
+    text.contains("stringData") || (has_data && text.match_indices("Secret").any(is_kind))
+}
+
+pub fn find(text: &str) -> Spans {
+    let finders = [
+        pem_blocks,
+        data_urls,
+        url_credentials,
+        named_values,
+        tokens,
+        base64_runs,
+        quoted_secrets,
+    ];
+    let spans = finders.iter().flat_map(|finder| finder(text));
+    spans.filter(|span| !span.is_empty()).collect()
+}
+
+/// The longest stretches of the ASCII bytes that `belongs` accepts.
+fn runs(text: &str, belongs: impl Fn(u8) -> bool) -> impl Iterator<Item = Range<usize>> {
+    let bytes = text.as_bytes();
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let start = end + bytes[end..].iter().position(|byte| belongs(*byte))?;
+        let length = bytes[start..].iter().position(|byte| !belongs(*byte));
+        end = length.map_or(bytes.len(), |length| start + length);
+        Some(start..end)
+    })
+}
+
+fn until(text: &str, start: usize, ends: impl Fn(char) -> bool) -> Range<usize> {
+    let length = text[start..].find(ends);
+    start..length.map_or(text.len(), |length| start + length)
+}
+
+fn ends_word(c: char) -> bool {
+    c.is_ascii_whitespace() || "\"'".contains(c)
+}
+
+/// A block that has lost its end is left to `base64_runs`.
+fn pem_blocks(text: &str) -> Spans {
+    const LONGEST: usize = 32 << 10;
+    let block = |(start, _): (usize, &str)| {
+        let window = &text[start..text.floor_char_boundary(start + LONGEST)];
+        let label = window.find("-----END ")? + "-----END ".len();
+        let end = window[label..].find("-----").map_or(0, |at| at + 5);
+        Some(start..start + label + end)
+    };
+    text.match_indices("-----BEGIN ")
+        .filter_map(block)
+        .collect()
+}
+
+fn data_urls(text: &str) -> Spans {
+    let mut spans: Spans = Vec::new();
+    for (start, _) in text.match_indices("data:") {
+        let is_inside_word = text[..start].ends_with(|c: char| c.is_ascii_alphanumeric());
+        if is_inside_word || spans.last().is_some_and(|last| start < last.end) {
+            continue;
+        }
+        let url = until(text, start, |c| c.is_ascii_whitespace() || c == '"');
+        if text[url.clone()].contains(',') {
+            spans.push(url);
+        }
+    }
+    spans
+}
+
+fn url_credentials(text: &str) -> Spans {
+    let credentials = |(at, _): (usize, &str)| {
+        let authority = until(text, at + 3, |c| ends_word(c) || c == '/');
+        let length = text[authority.clone()].rfind('@')?;
+        // In `docker://image@sha256:...` the part before the sign is a name.
+        let is_digest = text[authority.start + length..].starts_with("@sha256:");
+        (!is_digest).then_some(authority.start..authority.start + length)
+    };
+    text.match_indices("://").filter_map(credentials).collect()
+}
+
+/// `password=x`, `"token": "x"`, `--password x` and `Bearer x`.
+fn named_values(text: &str) -> Spans {
+    let mut spans: Spans = Vec::new();
+    for name in runs(text, |b| b.is_ascii_alphanumeric() || b"_-.".contains(&b)) {
+        if spans.last().is_some_and(|last| name.start < last.end) {
+            continue;
+        }
+        let (word, rest) = (&text[name.clone()], &text[name.end..]);
+        let after_name = rest.trim_start_matches(['\\', '"', '\'']);
+        let assigned = after_name.trim_start_matches(' ').strip_prefix(['=', ':']);
+        let value = match assigned {
+            Some(value) if is_secret_name(word) => value,
+            None if word.starts_with("--") && is_secret_name(word) => rest,
+            None if ["Bearer", "Basic"].contains(&word) => rest,
+            _ => continue,
+        };
+        let value = value.trim_start_matches([' ', '\t']);
+        let span = value_at(text, text.len() - value.len(), name.start);
+        let value = &text[span.clone()];
+        let is_harmless = is_host_path(value) || value.starts_with("--") || value == REDACTED;
+        if !is_harmless && !["Bearer", "Basic", "true", "false"].contains(&value) {
+            spans.push(span);
+        }
+    }
+    spans
+}
+
+/// To the closing quote; to the end of the line if the name opens it; else one word.
+fn value_at(text: &str, start: usize, name_start: usize) -> Range<usize> {
+    let rest = &text[start..];
+    if let Some(quote) = ["\\\"", "\"", "'"].iter().find(|q| rest.starts_with(**q)) {
+        let inside = start + quote.len();
+        let is_closing = |at: &usize| !text[..*at].ends_with('\\');
+        let mut quotes = text[inside..]
+            .match_indices(quote)
+            .map(|(at, _)| inside + at);
+        return match quotes.find(is_closing) {
+            Some(end) => inside..end,
+            None => until(text, inside, |c| c == '\n'),
+        };
+    }
+    let before = text[..name_start].trim_end_matches([' ', '\t']);
+    let opens_line = before.is_empty() || before.ends_with('\n');
+    if opens_line && !text[name_start..].starts_with("--") {
+        return until(text, start, |c| c == '\n');
+    }
+    until(text, start, ends_word)
+}
+
+/// JSON web tokens, OpenShift's OAuth tokens and kubeadm's bootstrap tokens.
+fn tokens(text: &str) -> Spans {
+    let is_token = |word: &str| {
+        let is_plain = |part: &str| part.bytes().all(|b| b.is_ascii_alphanumeric());
+        let is_bootstrap = word.split_once('.').is_some_and(|(id, secret)| {
+            id.len() == 6 && secret.len() == 16 && is_plain(secret) && looks_generated(secret)
+        });
+        is_bootstrap || word.starts_with("sha256~") || (word.starts_with("eyJ") && word.len() > 20)
+    };
+    runs(text, |b| b.is_ascii_alphanumeric() || b"_-.~".contains(&b))
+        .filter(|run| is_token(text[run.clone()].trim_end_matches('.')))
+        .collect()
+}
+
+/// Encoded data may hold anything. Its share of capitals tells it from paths and names.
+fn base64_runs(text: &str) -> Spans {
+    let is_encoded = |run: &str| {
+        let capitals = run.bytes().filter(u8::is_ascii_uppercase).count();
+        run.len() >= 32 && capitals * 4 >= run.len() && run.bytes().any(|b| b.is_ascii_lowercase())
+    };
+    runs(text, |b| b.is_ascii_alphanumeric() || b"+/".contains(&b))
+        .filter(|run| is_encoded(&text[run.clone()]))
+        .collect()
+}
+
+/// A line of a log that quotes a whole Secret loses all from its first brace.
+fn quoted_secrets(text: &str) -> Spans {
+    let mut spans = Vec::new();
+    let mut start = 0;
+    for line in text.split('\n') {
+        if let Some(brace) = line.find('{').filter(|_| mentions_secret_object(line)) {
+            spans.push(start + brace..start + line.len());
+        }
+        start += line.len() + 1;
+    }
+    spans
+}
