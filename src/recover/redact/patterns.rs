@@ -167,14 +167,14 @@ fn value_at(text: &str, start: usize, name_start: usize) -> Range<usize> {
     let rest = &text[start..];
     if let Some(quote) = ["\\\"", "\"", "'"].iter().find(|q| rest.starts_with(**q)) {
         let inside = start + quote.len();
-        let is_closing = |at: &usize| !text[..*at].ends_with('\\');
-        let mut quotes = text[inside..]
-            .match_indices(quote)
-            .map(|(at, _)| inside + at);
-        return match quotes.find(is_closing) {
-            Some(end) => inside..end,
-            None => until(text, inside, |c| c == '\n'),
+        // A quote that is never closed must not swallow the lines that follow.
+        let ends = text[inside..].match_indices(['\n', '\\', '"', '\'']);
+        let is_end = |at: &usize| {
+            let is_closing = text[*at..].starts_with(quote) && !text[..*at].ends_with('\\');
+            is_closing || text[*at..].starts_with('\n')
         };
+        let end = ends.map(|(at, _)| inside + at).find(is_end);
+        return inside..end.unwrap_or(text.len());
     }
     let before = text[..name_start].trim_end_matches([' ', '\t']);
     let opens_line = before.is_empty() || before.ends_with('\n');
@@ -202,7 +202,11 @@ fn tokens(text: &str) -> Spans {
 fn base64_runs(text: &str) -> Spans {
     let is_encoded = |run: &str| {
         let capitals = run.bytes().filter(u8::is_ascii_uppercase).count();
-        run.len() >= 32 && capitals * 4 >= run.len() && run.bytes().any(|b| b.is_ascii_lowercase())
+        let may_be_camel_case = run.bytes().all(|b| b.is_ascii_alphabetic());
+        let least_percent = if may_be_camel_case { 36 } else { 25 };
+        run.len() >= 32
+            && capitals * 100 >= run.len() * least_percent
+            && run.bytes().any(|b| b.is_ascii_lowercase())
     };
     runs(text, |b| b.is_ascii_alphanumeric() || b"+/".contains(&b))
         .filter(|run| is_encoded(&text[run.clone()]))

@@ -62,6 +62,7 @@ impl Redactor {
         let text_of = |key| fields.get(key).map_or("", Value::text);
         let kind = text_of("kind").to_ascii_lowercase();
         let names_secret = is_secret_name(text_of("name")) || is_secret_name(text_of("path"));
+        let is_kubeconfig_user = fields.keys().all(|key| key == "name" || key == "user");
         if is_secret(&kind, fields) {
             return self.hide_secret(fields);
         }
@@ -72,11 +73,12 @@ impl Redactor {
                     let secrets = items.iter_mut().filter_map(Value::as_object_mut);
                     secrets.for_each(|secret| self.hide_secret(secret));
                 }
-                // The user of a kubeconfig, and files in a ConfigMap or a Butane config.
-                ("user" | "binaryData", field @ Value::Object(_))
-                | ("inline", field @ Value::String(_)) => {
-                    self.hide(field);
-                    blank_leaves(field);
+                ("user", field @ Value::Object(_)) if is_kubeconfig_user => {
+                    self.hide_unsought(field)
+                }
+                // Whole files, in a ConfigMap or a Butane config.
+                ("binaryData", field @ Value::Object(_)) | ("inline", field @ Value::String(_)) => {
+                    self.hide_unsought(field);
                 }
                 ("value" | "contents", field) if names_secret => self.hide_all(field),
                 (_, field) if is_secret_name(key) => self.hide_named(field),
@@ -114,6 +116,12 @@ impl Redactor {
             Value::String(text) if is_host_path(text) => {}
             _ => self.hide_all(value),
         }
+    }
+
+    /// Hides every value here, but seeks elsewhere only those that are secret in their own right.
+    fn hide_unsought(&mut self, value: &mut Value) {
+        self.hide(value);
+        blank_leaves(value);
     }
 
     fn hide_all(&mut self, value: &mut Value) {

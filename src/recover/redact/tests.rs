@@ -61,6 +61,7 @@ fn text_loses_what_looks_secret() {
             "sent Authorization: Bearer abc",
             "sent Authorization: Bearer [redacted]",
         ),
+        ("x token='abc\nit's kept", "x token='[redacted]\nit's kept"),
         ("join abcdef.0123456789abcdef.", "join [redacted]"),
         (
             "a -----BEGIN KEY-----\nb\n-----END KEY----- c",
@@ -83,6 +84,8 @@ fn evidence_is_kept() {
         "image": format!("quay.io/a/b@sha256:{}", "0a".repeat(32)),
         "tolerations": [{"key": "node-role.kubernetes.io/master"}],
         "volumes": [{"secret": {"secretName": "serving"}}],
+        "gates": ["GranularMaxSnapshotsPerBlockVolumeInVSAN"],
+        "files": [{"path": "/etc/a", "user": {"name": "root"}}],
         "config": "# why\nreplicas: 3\n",
         "properties": {"apiVersion": {"type": "string"}, "stringData": {"type": "object"}},
     });
