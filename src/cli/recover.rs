@@ -27,8 +27,6 @@ Examples:
   pilotlight recover skip configmap/kube-system/extra
   pilotlight recover skip --undo 99_broken.yaml";
 
-const SKIP_HINT: &str = "To go on without an object: pilotlight recover skip FILE|KIND/NAME\n";
-
 /// Get a stuck bootstrap going again
 #[derive(clap::Args)]
 #[command(
@@ -124,7 +122,10 @@ async fn converse(args: &Args, report: &mut Value) -> Result<(), Failure> {
         return args.say("Nothing to do: it would change nothing.\n");
     }
     let changes = paragraphs("  ", &proposal.changes);
-    args.say(&format!("This {} would:\n{changes}", action.name()))?;
+    args.say(&format!(
+        "The action \"{}\" would:\n{changes}",
+        action.name()
+    ))?;
     if args.dry_run {
         return args.say("Dry run: nothing was changed.\n");
     }
@@ -146,9 +147,6 @@ async fn diagnose(args: &Args, report: &mut Value) -> Result<Option<Action>, Fai
     let findings = checks::render(&offer.findings);
     if !findings.is_empty() {
         args.say(&format!("{}\n\n", findings.trim_end()))?;
-    }
-    if offer.could_skip {
-        args.say(SKIP_HINT)?;
     }
     if offer.action.is_none() {
         args.say("There is nothing that recover can safely do by itself.\n")?;

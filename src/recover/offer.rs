@@ -7,8 +7,6 @@ use crate::state::StateDir;
 pub struct Offer {
     pub findings: Vec<Finding>,
     pub action: Option<Action>,
-    /// Skipping would get the run further, but only a person can judge the cost.
-    pub could_skip: bool,
 }
 
 const RESTORABLE: [&str; 4] = [
@@ -17,14 +15,13 @@ const RESTORABLE: [&str; 4] = [
     "secret-missing",
     "secret-damaged",
 ];
-const SKIPPABLE: [&str; 2] = ["manifest-rejected", "kind-missing"];
+const RETRIABLE: [&str; 2] = ["manifest-rejected", "kind-missing"];
 
 pub async fn offer(dir: &StateDir) -> Offer {
     let findings = checks::diagnose(dir).await;
     let ids: Vec<&str> = findings.iter().map(|finding| finding.id).collect();
     Offer {
         action: safe_action(&ids),
-        could_skip: ids.iter().any(|id| SKIPPABLE.contains(id)),
         findings,
     }
 }
@@ -37,7 +34,7 @@ fn safe_action(ids: &[&str]) -> Option<Action> {
     } else if found(&RESTORABLE) {
         Some(Action::Restart { force: false })
     } else {
-        (found(&["agent-dead"]) || found(&SKIPPABLE)).then_some(Action::Retry)
+        (found(&["agent-dead"]) || found(&RETRIABLE)).then_some(Action::Retry)
     }
 }
 
