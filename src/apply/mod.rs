@@ -4,75 +4,45 @@ mod admission;
 mod narrator;
 mod observer;
 mod outcome;
+mod planning;
 mod readiness;
 mod schedule;
 mod status;
+mod steering;
 mod write;
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
-use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use tokio::sync::Notify;
+
 use tokio::time::{Instant, sleep_until};
 
 use crate::cluster::Api;
+use crate::duration;
 use crate::failure::Failure;
 use crate::host::changes::Changes;
 use crate::host::manifests::Manifests;
-use crate::manifest::{GroupKind, ManifestFile};
-use crate::plan::{Plan, Stage, Step};
+use crate::manifest::GroupKind;
+use crate::plan::Stage;
 use crate::report::{Event, Kind, Reporter};
-use crate::state::progress::{Counts, Diagnosis};
+use crate::state::progress::Counts;
 use crate::state::settings::ApplySettings;
-use crate::{duration, text};
 use narrator::Narrator;
 use observer::Observer;
 use outcome::Outcome;
 use readiness::Readiness;
 use schedule::{Schedule, Standing, Wait};
 pub use status::{explain, overwrite_status};
+pub use steering::Steering;
 use write::{Job, Notes};
 
 const TICK: Duration = Duration::from_millis(250);
 const RECONSIDER_EVERY: Duration = Duration::from_secs(60);
 /// The server validates against a changed CRD a moment after the watch announces it.
 const AFTER_CRD_CHANGE: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(2500)];
-
-/// How `recover` steers a running engine.
-#[derive(Default)]
-pub struct Steering {
-    skipped: RefCell<BTreeSet<String>>,
-    retry: Cell<bool>,
-    changed: Notify,
-}
-
-impl Steering {
-    pub fn set_skipped(&self, skipped: BTreeSet<String>) {
-        self.skipped.replace(skipped);
-        self.changed.notify_one();
-    }
-
-    pub fn retry(&self) {
-        self.retry.set(true);
-        self.changed.notify_one();
-    }
-
-    fn skips_file(&self, path: &Path) -> bool {
-        self.skipped.borrow().contains(&*path.to_string_lossy())
-    }
-
-    fn skips(&self, step: &Step) -> bool {
-        let skipped = self.skipped.borrow();
-        !skipped.is_empty()
-            && (skipped.contains(&step.id.qualified()) || self.skips_file(&step.object.file))
-    }
-}
 
 /// What to do when only rejected objects are left.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -201,80 +171,6 @@ impl Engine {
             schedule: &self.schedule,
             observer,
         }
-    }
-
-    fn reload(&mut self) -> bool {
-        let changed = self.manifests.refresh();
-        self.changes.watch(&self.manifests.folders);
-        if !changed.is_empty() {
-            let names = text::some_of(changed.iter().map(|path| path.display()), 3);
-            self.reporter
-                .say(Kind::Reloaded, format!("Changed on disk: {names}"));
-            self.replan = true;
-        }
-        !changed.is_empty()
-    }
-
-    fn plan(&mut self) {
-        self.replan = false;
-        let retry = self.steering.retry.take();
-        let plan = Plan::of(self.manifests.files());
-        let before = std::mem::take(&mut self.schedule);
-        self.schedule = Schedule::new(plan.steps, |step| {
-            let unchanged = before
-                .find(&step.id)
-                .filter(|entry| entry.step.object.body == step.object.body);
-            match (
-                unchanged.map(|entry| (&entry.standing, &entry.step.flaw)),
-                &step.flaw,
-            ) {
-                (Some((done @ Standing::Done { .. }, _)), _) => done.clone(),
-                _ if self.steering.skips(step) => Standing::Skipped,
-                (_, Some(flaw)) => Standing::Rejected(Diagnosis {
-                    cause: flaw.cause.clone(),
-                    fix: flaw.fix.clone(),
-                }),
-                (Some((rejected @ Standing::Rejected(_), None)), _) if !retry => rejected.clone(),
-                _ => Standing::New,
-            }
-        });
-
-        if !self.manifests.ignored.is_empty() && before.entries().is_empty() {
-            let names = text::some_of(self.manifests.ignored.iter().map(|path| path.display()), 10);
-            self.narrator.once(Event::new(
-                Kind::Ignored,
-                format!("Not manifests, so ignored: {names}"),
-            ));
-        }
-        // A file that was renamed defines everything twice, which is nobody's mistake.
-        for duplicate in plan
-            .duplicates
-            .iter()
-            .filter(|duplicate| duplicate.ignored.file.exists())
-        {
-            self.narrator
-                .once(Event::new(Kind::Duplicate, duplicate.to_string()));
-        }
-        let problems: Vec<_> = self
-            .broken_files()
-            .into_iter()
-            .filter_map(narrator::file_problem)
-            .collect();
-        for (located, diagnosis) in problems {
-            self.narrator.rejection(&located, &diagnosis);
-        }
-        for entry in self.schedule.entries() {
-            if let Standing::Rejected(diagnosis) = &entry.standing {
-                self.narrator.rejection(&narrator::locate(entry), diagnosis);
-            }
-        }
-    }
-
-    fn broken_files(&self) -> Vec<&ManifestFile> {
-        self.manifests
-            .files()
-            .filter(|file| file.problem.is_some() && !self.steering.skips_file(&file.path))
-            .collect()
     }
 
     /// Frees what no longer waits, and starts every write whose turn it is.

@@ -64,7 +64,8 @@ impl<'a> Readiness<'a> {
             return true;
         }
         // Where no watch would announce the kind, discovery is asked more often.
-        let max_age = Duration::from_secs(if is_watched { 300 } else { 3 });
+        let is_announced = is_watched && kinds::is_namespaced(kind).is_none();
+        let max_age = Duration::from_secs(if is_announced { 60 } else { 3 });
         self.observer
             .discovery
             .lacks(api_version, &kind.kind, max_age)

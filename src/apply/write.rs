@@ -61,7 +61,7 @@ impl Job {
             .resolve(&self.object.api_version, &self.id.kind.kind)
             .await
         {
-            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) if error.is_not_served() => Ok(None),
             resolved => resolved,
         }
     }

@@ -141,6 +141,16 @@ fn wanted(settings: &Settings) -> Result<Vec<Wanted>, Failure> {
 
 /// Each file under `from`, and its place under `to`.
 fn copies(from: &Path, to: &Path) -> Result<Vec<(PathBuf, PathBuf)>, Failure> {
+    if from
+        .canonicalize()
+        .is_ok_and(|from| to.canonicalize().is_ok_and(|to| to.starts_with(from)))
+    {
+        let cause = format!(
+            "{} is part of the assets, which teardown would then remove",
+            to.display()
+        );
+        return Err(Failure::usage(cause).with_fix("choose a folder outside the assets"));
+    }
     let tree = files::tree(from);
     if let Some(error) = tree
         .unreadable

@@ -20,6 +20,15 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
-    csr::check_selection(&args.settings.nodes)?;
+    let nodes = &args.settings.nodes;
+    csr::check_selection(nodes)?;
+    let narrows =
+        !nodes.node.is_empty() || !nodes.node_pattern.is_empty() || nodes.max_nodes.is_some();
+    if (narrows || nodes.any_node) && !args.settings.approve_csrs {
+        return Err(
+            Failure::usage("nodes are selected, but nothing would approve them")
+                .with_fix("add --approve-csrs"),
+        );
+    }
     bootstrap::start(args.settings, &args.state).await
 }

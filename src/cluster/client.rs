@@ -95,7 +95,7 @@ impl Api {
     /// `None` if the server says that there is no such object.
     pub async fn find(&self, path: &str) -> Result<Option<Value>, ApiError> {
         match self.get(path).await {
-            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) if error.is_not_served() => Ok(None),
             found => found.map(Some),
         }
     }
@@ -119,6 +119,15 @@ impl Api {
             Ok(object) if object.get().starts_with('{') => Ok(reply),
             _ => Err(ApiError::broken("the reply is not JSON")),
         }
+    }
+
+    /// Whether the kernel at the other end takes a connection, as it does for a frozen server.
+    pub async fn accepts_connections(&self) -> bool {
+        let connecting = tokio::net::TcpStream::connect((self.host(), self.port()));
+        matches!(
+            tokio::time::timeout(Duration::from_secs(1), connecting).await,
+            Ok(Ok(_))
+        )
     }
 
     /// Succeeds if /readyz does; a refusal's message names the checks that fail.

@@ -202,7 +202,7 @@ impl Discovery {
             .is_some_and(|(answer, at)| {
                 let lacks = answer
                     .as_ref()
-                    .map_or_else(ApiError::is_not_found, |listing| {
+                    .map_or_else(ApiError::is_not_served, |listing| {
                         !listing.contains_key(kind)
                     });
                 lacks && at.elapsed() <= max_age

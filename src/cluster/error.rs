@@ -67,6 +67,12 @@ impl ApiError {
         self.code() == Some(404)
     }
 
+    /// A 404 as an API server gives it, and not a page from something in between.
+    pub fn is_not_served(&self) -> bool {
+        let text = self.refusal().and_then(|refusal| refusal.text.as_deref());
+        self.is_not_found() && text.is_none_or(|text| text == "404 page not found")
+    }
+
     pub fn is_already_exists(&self) -> bool {
         self.refusal()
             .is_some_and(|refusal| refusal.reason == "AlreadyExists")

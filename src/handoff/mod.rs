@@ -154,11 +154,7 @@ impl<'a> Handoff<'a> {
         let news = async {
             loop {
                 sleep(GLANCE_EVERY).await;
-                let all_work = self
-                    .shown
-                    .iter()
-                    .any(|gate| gate.name == PROBE_GATE && gate.holds);
-                if all_work || started.elapsed() > SURVEY_EVERY || self.probe.has_news().await {
+                if started.elapsed() > SURVEY_EVERY || self.probe.has_news().await {
                     return;
                 }
             }

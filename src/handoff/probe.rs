@@ -169,7 +169,9 @@ impl Target {
                 );
                 Sample::Ready(BTreeMap::new())
             }
-            Err(error) if error.link() == Some(Link::Unreachable) => {
+            Err(error)
+                if error.link() == Some(Link::Unreachable) && !api.accepts_connections().await =>
+            {
                 self.unreachable_since = Some(started);
                 Sample::Unreachable(started.elapsed())
             }

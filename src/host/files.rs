@@ -214,3 +214,16 @@ pub fn set_mode(path: &Path, mode: u32) -> Result<(), FileError> {
 pub fn remove_if_empty(folder: &Path) {
     let _ = fs::remove_dir(folder);
 }
+
+/// The files of a folder that have this extension, sorted. A missing folder has none.
+pub fn with_extension(folder: &Path, extension: &str) -> Result<Vec<PathBuf>, FileError> {
+    let listing = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let entries = match listing {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        other => other.map_err(FileError::on("list", folder))?,
+    };
+    let mut paths: Vec<PathBuf> = entries.iter().map(|entry| entry.path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|found| found == extension) && !path.is_dir());
+    paths.sort();
+    Ok(paths)
+}

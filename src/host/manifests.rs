@@ -59,6 +59,14 @@ impl Manifests {
             }
             let others = objects - self.files.get(&path).map_or(0, |file| file.objects.len());
             let mut file = read_file(&path);
+            // It went between the listing and the reading, as an editor's temporary file does.
+            if file.problem.is_some()
+                && !path.is_symlink()
+                && !path.exists()
+                && !self.roots.contains(&path)
+            {
+                file.problem = None;
+            }
             if others + file.objects.len() > MAX_OBJECTS {
                 file = ManifestFile::broken(&path, Problem::too_many_objects());
             }

@@ -1,6 +1,5 @@
 //! The host's settings for reaching registries, read from where container tools keep them.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -14,7 +13,7 @@ use crate::host::files::{self, FileError};
 
 const REGISTRIES_CONF: &str = "/etc/containers/registries.conf";
 const CERTS_DIR: &str = "/etc/containers/certs.d";
-pub(super) const LARGEST_FILE: u64 = 4 << 20;
+const LARGEST_FILE: u64 = 4 << 20;
 
 #[derive(clap::Args, Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -80,7 +79,7 @@ impl Access {
 }
 
 fn registries_files(paths: &AccessPaths) -> Result<Vec<(PathBuf, String)>, Failure> {
-    let drop_ins = files_in(&paths.drop_in_folder(), "conf").map_err(unreadable)?;
+    let drop_ins = files::with_extension(&paths.drop_in_folder(), "conf").map_err(unreadable)?;
     let mut texts = Vec::new();
     for path in [paths.registries_conf.clone()].into_iter().chain(drop_ins) {
         match files::read(&path, LARGEST_FILE) {
@@ -95,19 +94,6 @@ fn registries_files(paths: &AccessPaths) -> Result<Vec<(PathBuf, String)>, Failu
 fn is_masked(path: &Path) -> bool {
     path.canonicalize()
         .is_ok_and(|real| real == Path::new("/dev/null"))
-}
-
-/// The files of a folder that have this extension, sorted. A missing folder has none.
-pub(super) fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>, FileError> {
-    let listing = std::fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let entries = match listing {
-        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-        other => other.map_err(FileError::on("list", folder))?,
-    };
-    let mut paths: Vec<PathBuf> = entries.iter().map(|entry| entry.path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|found| found == extension) && !path.is_dir());
-    paths.sort();
-    Ok(paths)
 }
 
 fn auth_files(named: Option<&Path>) -> Result<Vec<AuthFile>, Failure> {

@@ -10,9 +10,10 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore};
 
-use super::access::{LARGEST_FILE, files_in};
 use super::unavailable::{Unavailable, UnavailableKind};
 use crate::host::files::{self, FileError};
+
+const LARGEST_FILE: u64 = 4 << 20;
 
 type Certificate = CertificateDer<'static>;
 
@@ -47,7 +48,7 @@ impl Trust {
             .get_or_init(|| rustls_native_certs::load_native_certs().certs);
         let mut trusted = system.clone();
         for owner in std::collections::BTreeSet::from([registry, server]) {
-            for path in files_in(&self.folder_of(owner), "crt").map_err(unreadable)? {
+            for path in files::with_extension(&self.folder_of(owner), "crt").map_err(unreadable)? {
                 trusted.extend(certificates_in(&path)?);
             }
         }
@@ -69,7 +70,8 @@ impl Trust {
             .dangerous()
             .with_custom_certificate_verifier(verifier);
 
-        let own_certificates = files_in(&self.folder_of(server), "cert").map_err(unreadable)?;
+        let own_certificates =
+            files::with_extension(&self.folder_of(server), "cert").map_err(unreadable)?;
         let Some(path) = own_certificates.first() else {
             return Ok(builder.with_no_client_auth());
         };

@@ -2,13 +2,15 @@
 
 use serde_json::Value;
 
-use super::{Problem, scalar, yaml};
+use super::{MAX_VALUES, Problem, scalar, yaml};
 
 /// A document and the line on which it starts.
 type Document = Result<(usize, Value), Problem>;
 
 pub fn documents(text: &str) -> Box<dyn Iterator<Item = Document> + '_> {
-    if !text.trim_start().starts_with('{') {
+    // Only the YAML reader counts values, and it reads JSON too.
+    let may_be_vast = || text.matches([',', ':', '[']).count() > MAX_VALUES;
+    if !text.trim_start().starts_with('{') || may_be_vast() {
         return Box::new(yaml_documents(text));
     }
     let mut values = json_documents(text);

@@ -24,6 +24,8 @@ pub use object::{DEPENDS_ON, GroupKind, Object, ObjectId};
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 pub const MAX_OBJECTS: usize = 100_000;
 const MAX_DEPTH: usize = 128;
+/// In one document. A parsed value takes up to a hundred times the bytes of its text.
+const MAX_VALUES: usize = 3_000_000;
 
 /// Why a file, or a part of it, cannot be read. It never quotes the file, which may hold secrets.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use libyaml_safer::{Event, EventData, Parser, ScalarStyle};
 use serde_json::{Map, Value};
 
-use super::{MAX_DEPTH, Problem, scalar};
+use super::{MAX_DEPTH, MAX_VALUES, Problem, scalar};
 
 /// What a value costs in memory beyond its text.
 const NODE_COST: usize = 64;
@@ -69,6 +69,7 @@ pub fn parse(
         text,
         first_line,
         line: first_line,
+        values: 0,
         anchors: HashMap::new(),
         budget,
     };
@@ -92,6 +93,7 @@ struct Reader<'a> {
     first_line: usize,
     /// The line of the latest event.
     line: usize,
+    values: usize,
     anchors: HashMap<String, Value>,
     budget: &'a mut Budget,
 }
@@ -165,6 +167,11 @@ impl Reader<'_> {
 
     fn node(&mut self, event: EventData, depth: usize) -> Result<Value, Problem> {
         check_depth(depth)?;
+        self.values += 1;
+        if self.values > MAX_VALUES {
+            let cause = format!("one document holds more than the limit of {MAX_VALUES} values");
+            return Err(Problem::new(cause, "split it into several documents"));
+        }
         let (anchor, value) = match event {
             EventData::Alias { anchor } => return self.alias(&anchor, depth),
             EventData::Scalar {

@@ -197,3 +197,51 @@ impl Store {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::difference;
+
+    /// Written by a real run. It must keep opening, whole, in every release.
+    const FORMAT_1: &str = include_str!("format-1.json");
+
+    fn open(text: &str) -> Result<State, StateError> {
+        parse(Path::new("state.json"), text.as_bytes())
+    }
+
+    #[test]
+    fn a_stored_state_of_format_1_opens_whole() {
+        let stored: Value = serde_json::from_str(FORMAT_1).unwrap();
+        let state = open(FORMAT_1).unwrap();
+        assert_eq!(
+            (state.phase, state.installed.len(), state.skipped.len()),
+            (Phase::Applying, 3, 2)
+        );
+        assert_eq!(
+            difference::unmet(&stored, &serde_json::to_value(state).unwrap()),
+            []
+        );
+    }
+
+    #[test]
+    fn a_newer_format_is_not_taken_for_damage() {
+        assert!(matches!(
+            open(r#"{"version": 2}"#),
+            Err(StateError::TooNew { .. })
+        ));
+        for damaged in [
+            "",
+            "[]",
+            "{}",
+            r#"{"version": 1}"#,
+            r#"{"version": 1, "phase": "x"}"#,
+            &FORMAT_1[..100],
+        ] {
+            assert!(
+                matches!(open(damaged), Err(StateError::Damaged { .. })),
+                "{damaged}"
+            );
+        }
+    }
+}

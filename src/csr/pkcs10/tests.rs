@@ -122,7 +122,7 @@ fn mutated(random: &mut fastrand::Rng, bytes: &[u8]) -> Vec<u8> {
 
 #[test]
 fn no_mutation_panics_or_forges_a_claim() {
-    let mut random = fastrand::Rng::with_seed(10);
+    let mut random = crate::mutation::random();
     let key = new_key();
     let info = usual_info(&key);
     let good = signed(&key, &info);
