@@ -1,8 +1,12 @@
 //! A plain JSON client for the API server. It shares no code with the client under test.
 
-use reqwest::blocking::Client;
+use std::io;
+use std::time::Duration;
+
+use reqwest::blocking::{Client, Response};
 use serde_json::{Value, json};
 
+use crate::mock::Incoming;
 use crate::objects::{collection_of, path_of};
 use crate::pki::{Authority, Identity, tls_provider};
 use crate::wait::{PATIENCE, until};
@@ -117,6 +121,25 @@ impl Api {
             ),
             Err(error) => (0, format!("{error:?}")),
         }
+    }
+
+    /// Sends on a request that a proxy received.
+    pub(crate) fn forward(&self, incoming: &Incoming) -> io::Result<Response> {
+        let method = incoming.method.parse().map_err(io::Error::other)?;
+        let mut request = self
+            .client
+            .request(method, format!("{}{}", self.url, incoming.path));
+        for name in ["accept", "content-type"] {
+            if let Some(value) = incoming.header(name) {
+                request = request.header(name, value);
+            }
+        }
+        // A silent watch does not notice that its client has gone, so this is what frees its thread.
+        let request = request.timeout(Duration::from_secs(20));
+        request
+            .body(incoming.body.clone())
+            .send()
+            .map_err(io::Error::other)
     }
 
     /// What is at `path`, or `None` on a 404.

@@ -42,8 +42,12 @@ impl Cluster {
     }
 
     pub fn start_with(options: Options) -> Cluster {
+        Cluster::start_on(Port::reserve(), options)
+    }
+
+    /// For a client that knows only one port.
+    pub fn start_on(port: Port, options: Options) -> Cluster {
         let folder = scratch();
-        let port = Port::reserve();
         let etcd = Etcd::new(folder.path());
         let authority = Authority::new(&Subject::named("lab-ca"));
         let admin = authority.issue(&Subject::user("lab", "system:masters"));

@@ -47,9 +47,7 @@ impl Host {
     /// A host whose assets hold kubeconfigs for `cluster`, a few certificates, and no manifests.
     pub fn new(binary: impl AsRef<Path>, cluster: &Cluster) -> Host {
         let host = Host::without_cluster(binary);
-        let kubeconfig = cluster.kubeconfig_for(&host.user);
-        host.write("auth/kubeconfig-loopback", &kubeconfig);
-        host.write("auth/kubeconfig", &kubeconfig);
+        host.connect(&cluster.kubeconfig_for(&host.user));
         host.write("tls/ca.crt", &cluster.authority.identity.certificate);
         let serving = cluster.authority.issue(&Subject::server(&["localhost"]));
         serving.write(&host.assets.join("tls"), "serving");
@@ -78,6 +76,12 @@ impl Host {
         }
         fs::create_dir_all(&host.pods).expect("the static pod folder");
         host
+    }
+
+    /// Makes `kubeconfig` the text of both kubeconfigs of the asset folder.
+    pub fn connect(&self, kubeconfig: &str) {
+        self.write("auth/kubeconfig-loopback", kubeconfig);
+        self.write("auth/kubeconfig", kubeconfig);
     }
 
     /// The folder that holds all the others.

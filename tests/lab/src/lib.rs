@@ -21,6 +21,7 @@ pub mod objects;
 pub mod pki;
 mod ports;
 pub mod process;
+pub mod proxy;
 mod run;
 pub mod schemas;
 mod scratch;

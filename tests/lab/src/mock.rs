@@ -2,10 +2,12 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
+use nix::libc;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
@@ -22,13 +24,18 @@ pub struct Incoming {
 }
 
 impl Incoming {
+    pub fn is_watch(&self) -> bool {
+        self.path.contains("watch=")
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         let found = self.headers.iter().find(|(other, _)| other == name);
         found.map(|(_, value)| value.as_str())
     }
 }
 
-/// Answers one request by writing to the connection. An error closes the connection.
+/// Answers one request by writing to the connection. An error closes the connection, and
+/// `ConnectionReset` resets it.
 type Handler = dyn Fn(&Incoming, &mut dyn Write) -> io::Result<()> + Send + Sync;
 
 /// Accepts connections until it is dropped.
@@ -97,13 +104,41 @@ fn tls_config(identity: &Identity) -> Arc<ServerConfig> {
 
 fn accept(stream: TcpStream, tls: Option<Arc<ServerConfig>>, handler: &Handler) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    match tls {
+    let outcome = match tls {
         Some(config) => {
             let session = ServerConnection::new(config).map_err(io::Error::other)?;
-            serve(StreamOwned::new(session, stream), handler)
+            serve(StreamOwned::new(session, &stream), handler)
         }
-        None => serve(stream, handler),
+        None => serve(&stream, handler),
+    };
+    if outcome
+        .as_ref()
+        .is_err_and(|error| error.kind() == io::ErrorKind::ConnectionReset)
+    {
+        reset_on_close(&stream);
     }
+    outcome
+}
+
+fn reset_on_close(stream: &TcpStream) {
+    let linger = libc::linger {
+        l_onoff: 1,
+        l_linger: 0,
+    };
+    let (value, size) = (
+        (&raw const linger).cast(),
+        size_of_val(&linger) as libc::socklen_t,
+    );
+    // SAFETY: the socket is open, and `value` points at `size` bytes of the type the option takes.
+    unsafe {
+        libc::setsockopt(
+            stream.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_LINGER,
+            value,
+            size,
+        )
+    };
 }
 
 fn serve(stream: impl Read + Write, handler: &Handler) -> io::Result<()> {

@@ -19,7 +19,7 @@ impl Port {
     }
 
     /// The claim is an abstract socket name, which the kernel frees however its owner ends.
-    fn claim(number: u16) -> Option<Port> {
+    pub fn claim(number: u16) -> Option<Port> {
         let name = SocketAddr::from_abstract_name(format!("pilotlight-lab-{number}")).ok()?;
         let claim = UnixDatagram::bind_addr(&name).ok()?;
         TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;

@@ -8,8 +8,11 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
 use std::sync::mpsc::{Sender, channel};
 use std::thread;
+use std::time::Duration;
 
+use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 pub use nix::sys::signal::Signal;
+use nix::sys::time::TimeValLike;
 use nix::sys::{prctl, signal};
 use nix::unistd::Pid;
 
@@ -54,6 +57,11 @@ impl Process {
         self.0.try_wait().expect("the child can be waited for")
     }
 
+    /// Blocks until it ends, with no deadline.
+    pub fn wait(&mut self) -> ExitStatus {
+        self.0.wait().expect("the child can be waited for")
+    }
+
     pub fn signal(&mut self, signal: Signal) {
         // Once reaped, the id may belong to a stranger.
         if self.status().is_none() {
@@ -72,6 +80,41 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// The CPU time of all children that were waited for, and the peak memory of the largest, in bytes.
+pub fn usage_of_children() -> (Duration, u64) {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).expect("resource usage");
+    let microseconds = (usage.user_time() + usage.system_time()).num_microseconds();
+    (
+        Duration::from_micros(microseconds as u64),
+        usage.max_rss() as u64 * 1024,
+    )
+}
+
+/// Raises the limit on open files as far as allowed.
+pub fn allow_many_files() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).expect("the limit on open files");
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).expect("the limit can be raised");
+}
+
+/// `inner` as the last arguments of `outer`, such as `["unshare", "-rm"]`, in the same environment.
+pub fn wrap(outer: &[&str], inner: &Command) -> Command {
+    let mut command = Command::new(outer[0]);
+    command
+        .args(&outer[1..])
+        .arg(inner.get_program())
+        .args(inner.get_args());
+    for (name, value) in inner.get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    if let Some(folder) = inner.get_current_dir() {
+        command.current_dir(folder);
+    }
+    command
 }
 
 /// A server whose output goes to a log file.

@@ -6,9 +6,12 @@ use std::time::{Duration, Instant};
 /// How long anything may take. It only bounds a failure, so it allows for a crowded machine.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
-/// Polls until `probe` gives a value, or gives up after [`PATIENCE`].
+/// Polls until `probe` gives a value, or gives up after [`PATIENCE`] or `$LAB_PATIENCE` seconds.
 pub(crate) fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let seconds = std::env::var("LAB_PATIENCE")
+        .ok()
+        .and_then(|text| text.parse().ok());
+    let deadline = Instant::now() + seconds.map_or(PATIENCE, Duration::from_secs);
     let mut pause = Duration::from_millis(2);
     loop {
         let found = probe();
