@@ -1,0 +1,143 @@
+//! The benchmark. docs/performance.md holds its figures.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod chart;
+mod contenders;
+mod floor;
+mod measure;
+mod report;
+mod waiting;
+mod workloads;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, fs};
+
+use contenders::Contender;
+use report::Row;
+use workloads::Workload;
+
+const USAGE: &str = "\
+usage: bench PATH-TO-BINARY
+
+Prints Markdown tables of medians. Each run gets a fresh etcd and kube-apiserver.
+
+  RUNS=5          runs of each contender on each workload
+  WORKLOADS=...   some of openshift-like,1000,10000,corpus,waiting
+  CONTENDERS=...  some of floor,pilotlight,kubectl,peer
+  CORPUS=DIR      a folder of manifests: the workload `corpus`
+  PEER=FILE       a binary with the flags of cluster-bootstrap: the contender `peer`.
+                  It needs port 6443 free, and the folder /etc/kubernetes to mount over.
+  LIMIT=600       seconds after which a contender is stopped, and not run again on that workload
+  CHART=FILE      also write the wall times as an SVG chart";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    match &arguments[..] {
+        [flag, command @ ..] if flag == measure::FLAG => measure::run_and_report(command),
+        [binary] if Path::new(binary).is_file() => {
+            benchmark(Path::new(binary));
+            ExitCode::SUCCESS
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn benchmark(binary: &Path) {
+    let runs = number("RUNS", 5);
+    let (corpus, peer) = (
+        setting("CORPUS").map(PathBuf::from),
+        setting("PEER").map(PathBuf::from),
+    );
+    let mut workloads = vec!["openshift-like", "1000", "10000", "waiting"];
+    workloads.extend(corpus.as_ref().map(|_| "corpus"));
+    let workloads = chosen("WORKLOADS", workloads, |name| name);
+    let mut contenders = vec![
+        Contender::Floor,
+        Contender::Pilotlight(binary.into()),
+        Contender::Kubectl,
+    ];
+    contenders.extend(peer.map(Contender::Peer));
+    let contenders = chosen("CONTENDERS", contenders, |contender| contender.name());
+
+    let mut rows = Vec::new();
+    let mut waits = Vec::new();
+    for name in workloads {
+        let workload = match name {
+            "openshift-like" => Workload::openshift_like(),
+            "corpus" => Workload::corpus(corpus.as_ref().unwrap()),
+            "waiting" => {
+                waits = (0..runs).map(|_| waiting::observe(binary)).collect();
+                continue;
+            }
+            count => Workload::config_maps(count.parse().unwrap()),
+        };
+        rows.extend(race(&workload, &contenders, runs));
+    }
+
+    println!("Medians of {runs} runs.\n");
+    print!("{}", report::results(&rows));
+    print!("{}", report::targets(&rows, &waits, binary));
+    if let Some(path) = setting("CHART") {
+        fs::write(path, chart::draw(&rows)).expect("the chart is written");
+    }
+}
+
+/// The contenders take turns, so that a change in the machine's load meets them all.
+fn race(workload: &Workload, contenders: &[Contender], runs: usize) -> Vec<Row> {
+    let limit = Duration::from_secs(number("LIMIT", 600) as u64);
+    let mut rows: Vec<_> = contenders
+        .iter()
+        .map(|contender| Row::new(workload, contender.name()))
+        .collect();
+    for run in 0..runs {
+        for turn in 0..contenders.len() {
+            let index = (run + turn) % contenders.len();
+            let row = &mut rows[index];
+            if row.stopped_after.is_some() {
+                continue;
+            }
+            eprintln!(
+                "{}: {}, run {} of {runs}",
+                row.workload,
+                row.contender,
+                run + 1
+            );
+            match contenders[index].run(workload, limit) {
+                Some(sample) => row.samples.push(sample),
+                None => row.stopped_after = Some(limit),
+            }
+        }
+    }
+    rows
+}
+
+fn setting(variable: &str) -> Option<String> {
+    env::var(variable).ok().filter(|value| !value.is_empty())
+}
+
+fn number(variable: &str, default: usize) -> usize {
+    let number = setting(variable).map_or(Some(default), |text| text.parse().ok());
+    number
+        .filter(|number| *number > 0)
+        .unwrap_or_else(|| panic!("{variable} must be a positive number"))
+}
+
+/// Those of `all` that `variable` lists, or all of them.
+fn chosen<T>(variable: &str, mut all: Vec<T>, name_of: impl Fn(&T) -> &str) -> Vec<T> {
+    if let Some(list) = setting(variable) {
+        for name in list.split(',') {
+            assert!(
+                all.iter().any(|item| name_of(item) == name),
+                "{variable}: there is no {name}\n{USAGE}"
+            );
+        }
+        all.retain(|item| list.split(',').any(|name| name == name_of(item)));
+    }
+    all
+}
