@@ -35,7 +35,7 @@ use observer::Observer;
 use outcome::Outcome;
 use readiness::Readiness;
 use schedule::{Schedule, Standing, Wait};
-pub use status::{explain, overwrite_status};
+pub use status::overwrite_status;
 pub use steering::Steering;
 use write::{Job, Notes};
 

@@ -107,7 +107,7 @@ pub struct Observer {
     api_services: Watch<Aggregated>,
     /// Started when first asked for. An object counts unless it is being deleted.
     objects: RefCell<HashMap<GroupKind, Watch<bool>>>,
-    endpoints: RefCell<HashMap<(String, String), [Watch<bool>; 2]>>,
+    endpoints: RefCell<HashMap<ObjectId, [Watch<bool>; 2]>>,
 }
 
 impl Observer {
@@ -222,16 +222,15 @@ impl Observer {
     /// Servers differ in which of the two kinds they route by, so either will do.
     pub fn has_endpoints(&self, namespace: &str, service: &str) -> bool {
         let mut watches = self.endpoints.borrow_mut();
-        let pair = watches
-            .entry((namespace.into(), service.into()))
-            .or_insert_with(|| {
-                let scope = format!("namespaces/{}", escape(namespace));
-                let endpoints = Query::at(format!("/api/v1/{scope}/endpoints")).named(service);
-                let slices = Query::at(format!("/apis/discovery.k8s.io/v1/{scope}/endpointslices"))
-                    .labelled(&format!("kubernetes.io/service-name={service}"));
-                [endpoints, slices]
-                    .map(|query| Watch::start(&self.api, query, &self.wake, has_ready_address))
-            });
+        let id = ObjectId::new(GroupKind::new("", "Service"), namespace, service);
+        let pair = watches.entry(id).or_insert_with(|| {
+            let scope = format!("namespaces/{}", escape(namespace));
+            let endpoints = Query::at(format!("/api/v1/{scope}/endpoints")).named(service);
+            let slices = Query::at(format!("/apis/discovery.k8s.io/v1/{scope}/endpointslices"))
+                .labelled(&format!("kubernetes.io/service-name={service}"));
+            [endpoints, slices]
+                .map(|query| Watch::start(&self.api, query, &self.wake, has_ready_address))
+        });
         pair.iter()
             .any(|watch| watch.view().items.values().any(|ready| *ready))
     }

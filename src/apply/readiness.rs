@@ -137,10 +137,20 @@ impl<'a> Readiness<'a> {
     pub fn is_brief(&self, wait: &Wait) -> bool {
         match wait {
             Wait::Turn(_) => true,
+            // These two have ended, and only the write is still under way.
+            Wait::Kind { api_version, kind }
+                if self
+                    .observer
+                    .crd(kind)
+                    .is_some_and(|crd| crd.serves(api_version)) =>
+            {
+                self.observer.aggregated(api_version).is_none()
+            }
+            Wait::Object(id) => self.exists(id) == Some(true),
             Wait::Kind { kind, .. } => self.schedule.definition(kind).is_some_and(
                 |crd| matches!(crd.standing, Standing::Done { at } if at.elapsed() < ESTABLISHING),
             ),
-            Wait::Object(_) | Wait::Webhook(_) => false,
+            Wait::Webhook(_) => false,
         }
     }
 

@@ -18,9 +18,12 @@ use crate::repair::{self, Mender, Mode, Repair, Scope, schema};
 const MOST_ROUNDS: usize = 200;
 const MOST_CONFLICTS: usize = 5;
 
+/// Filled by whichever write asks first.
+type SharedVersion = Rc<OnceCell<Rc<Value>>>;
+
 /// The live CRDs' versions, fetched only for the kinds that need a schema.
 #[derive(Default)]
-pub struct Schemas(RefCell<HashMap<(String, String), Rc<OnceCell<Rc<Value>>>>>);
+pub struct Schemas(RefCell<HashMap<(String, String), SharedVersion>>);
 
 impl Schemas {
     /// The CRD's entry for the object's version; null if it is not a custom resource.
@@ -178,7 +181,7 @@ pub async fn overwrite_status(
 }
 
 /// Why a write failed, without any value of the object.
-pub fn explain(error: &ApiError, object: &Object, api: &Api) -> String {
+fn explain(error: &ApiError, object: &Object, api: &Api) -> String {
     match classify(error, object, &api.address()) {
         Outcome::Later(delay) => delay.diagnosis.cause,
         Outcome::Rejected(diagnosis) => diagnosis.cause,

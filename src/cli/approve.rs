@@ -1,5 +1,3 @@
-//! `pilotlight approve`.
-
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -36,9 +34,9 @@ Exit status: 0 done, 1 failed or timed out, 2 usage, 3 needs a person.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, verbatim_doc_comment)]
 pub struct Args {
-    /// How to reach the cluster
-    #[arg(long, value_name = "FILE", env = "KUBECONFIG")]
-    kubeconfig: PathBuf,
+    /// How to reach the cluster [default: $KUBECONFIG]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
 
     /// Go on until this file exists, whatever the nodes do
     #[arg(long, value_name = "PATH")]
@@ -79,7 +77,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     };
     let limit = args.timeout.unwrap_or(usual_limit);
 
-    let api = kubeconfig::connect(&args.kubeconfig, CALL_DEADLINE)?;
+    let api = kubeconfig::connect(&kubeconfig::chosen(args.kubeconfig)?, CALL_DEADLINE)?;
     let reporter = Reporter::new();
     let approver = Approver::new(&api, nodes, Vec::new(), &args.state.path(), &reporter);
     reporter.ready();

@@ -28,7 +28,7 @@ Exit status: 0 done, 1 failed or timed out, 2 usage, 3 the input needs a person.
 
 /// Bootstraps a Kubernetes or OpenShift control plane on first boot, then hands off.
 #[derive(Parser)]
-#[command(name = "pilotlight", version, max_term_width = 80, after_help = OVERVIEW)]
+#[command(name = "pilotlight", bin_name = "pilotlight", version, max_term_width = 80, after_help = OVERVIEW)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -36,7 +36,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Start(start::Args),
+    Start(Box<start::Args>),
     Apply(apply::Args),
     Approve(approve::Args),
     Check(check::Args),
@@ -68,7 +68,7 @@ pub fn run() -> ExitCode {
 
 async fn dispatch(command: Command) -> Result<(), Failure> {
     match command {
-        Command::Start(args) => start::run(args).await,
+        Command::Start(args) => start::run(*args).await,
         Command::Apply(args) => apply::run(args).await,
         Command::Completions(args) => manual::completions(&args),
         Command::Man => manual::man_page(),

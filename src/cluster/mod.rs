@@ -8,7 +8,7 @@ mod watch;
 
 pub use client::{Api, Reply};
 pub use error::{ApiError, Link, Refusal};
-pub use watch::{Query, View, Watch};
+pub use watch::{Query, Watch};
 
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 pub const API_SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";

@@ -215,7 +215,11 @@ impl Sinks {
                 .map(|diagnosis| format!("{}\n{}", cause_line(&diagnosis), fix_line(&diagnosis))),
             needs_person,
         );
-        if let Some(error) = records.take_error() {
+        self.warn_of_records();
+    }
+
+    fn warn_of_records(&mut self) {
+        if let Some(error) = self.records.as_mut().and_then(Records::take_error) {
             self.emit(Event::new(
                 Kind::Host,
                 format!("Service records are not kept: {error}"),
@@ -246,6 +250,7 @@ impl Sinks {
         self.records
             .iter_mut()
             .for_each(|records| records.end(last_words.as_ref().map(|lines| lines.join("\n"))));
+        self.warn_of_records();
         for line in last_words.into_iter().flatten() {
             self.emit(Event::new(Kind::Failed, line));
         }
