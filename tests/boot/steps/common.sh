@@ -1,0 +1,48 @@
+# Steps, waits and assertions.
+
+# Generous, because it only matters when something is broken or the machine is very busy.
+patience=${RIG_PATIENCE:-420}
+
+fail() {
+    echo "boot rig: $*" >&2
+    exit 1
+}
+
+step() {
+    printf '%4d s  %s\n' "$SECONDS" "${1//_/ }${2:+ ${*:2}}"
+    "$@"
+}
+
+wait_until() { # COMMAND...
+    local deadline=$((SECONDS + patience)) output
+    until output=$("$@" 2>&1); do
+        ((SECONDS < deadline)) || fail "waited $patience s for: $*"$'\n'"$output"
+        sleep 1
+    done
+}
+
+expect() { # WHAT FOUND WANTED
+    [[ $2 == "$3" ]] || fail "$1: wanted '$3', found '$2'"
+}
+
+expect_part() { # WHAT FOUND WANTED
+    [[ $2 == *"$3"* ]] || fail "$1: no '$3' in '$2'"
+}
+
+# For `wait_until`: succeeds if the command prints exactly WANTED.
+prints() { # WANTED COMMAND...
+    local found
+    found=$("${@:2}") || return
+    echo "found: $found"
+    [[ $found == "$1" ]]
+}
+
+# A group can only be removed once the last of its processes has gone.
+remove_control_groups() {
+    local group
+    [[ -e $work/control-groups ]] || return 0
+    while read -r group; do
+        [[ ! -d $group ]] || wait_until find "$group" -depth -type d -delete
+    done <"$work/control-groups"
+    rm "$work/control-groups"
+}
