@@ -1,6 +1,8 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
+use clap::CommandFactory;
+
 use super::output;
 use crate::failure::Failure;
 use crate::host::files::{self, FileError};
@@ -94,6 +96,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
             insecure_registries: args.insecure_registry,
         },
         start_flags: args.start_flags,
+        known_start_flags: known_start_flags(),
     })?;
 
     match &args.to {
@@ -109,6 +112,16 @@ pub async fn run(args: Args) -> Result<(), Failure> {
         generated.spec_version
     ));
     Ok(())
+}
+
+fn known_start_flags() -> Vec<String> {
+    let cli = super::Cli::command();
+    let start = cli.find_subcommand("start").into_iter();
+    start
+        .flat_map(clap::Command::get_arguments)
+        .filter_map(clap::Arg::get_long)
+        .map(|name| format!("--{name}"))
+        .collect()
 }
 
 fn check_destination(file: Option<&Path>) -> Result<(), Failure> {

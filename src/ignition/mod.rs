@@ -33,6 +33,8 @@ pub struct Request {
     pub binary_path: HostPath,
     pub images: Images,
     pub start_flags: Vec<String>,
+    /// Every flag that `start` has, with its dashes.
+    pub known_start_flags: Vec<String>,
 }
 
 pub struct Generated {

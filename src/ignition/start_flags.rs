@@ -18,6 +18,15 @@ impl Flag {
         attached.or(self.0.get(1).map(String::as_str))
     }
 
+    /// False if stray words follow it, or stand where a flag should.
+    pub fn is_one_flag(&self) -> bool {
+        match &self.0[..] {
+            [flag] => flag.starts_with("--"),
+            [flag, _value] => flag.starts_with("--") && !flag.contains('='),
+            _ => false,
+        }
+    }
+
     pub fn words(&self) -> &[String] {
         &self.0
     }

@@ -10,7 +10,7 @@ fn base(version: &str) -> Value {
         "ignition": { "version": version, "timeouts": { "httpTotal": 30 } },
         "storage": {
             "files": [file_entry("/etc/hostname", "bootstrap")],
-            "links": [{ "path": "/etc/localtime", "target": "/usr/share/zoneinfo/UTC" }],
+            "directories": [{ "path": "/etc/site" }],
         },
         "systemd": { "units": [
             { "name": "zincati.service", "mask": true },

@@ -133,6 +133,16 @@ fn bootstrap_in_place_keeps_its_empty_list_and_its_second_call() {
 }
 
 #[test]
+fn a_platforms_tear_down_delay_is_passed_on() {
+    let script = FUNCTION.replace(
+        "--asset-dir=",
+        "--tear-down-delay=\"${DELAY}\" --asset-dir=",
+    );
+    let start = &Bootkube::run(&script, &[], &[("DELAY", "10m")]).calls_of("pilotlight")[0];
+    assert!(start.contains(" --tear-down-delay=10m "), "{start}");
+}
+
+#[test]
 fn a_failure_of_pilotlight_is_a_failure_of_the_stage() {
     for script in [INLINE, FUNCTION] {
         let bootkube = Bootkube::run(script, &[], &[("STATUS", "3")]);
@@ -295,6 +305,14 @@ fn an_unfamiliar_script_is_refused_and_nothing_is_written() {
             "which folder of the host",
         ),
         (changed("/etc/kubernetes:/", "/srv:/"), "is not the host's"),
+        (
+            changed("--tear-down-early", "--novel"),
+            "has no flag --novel",
+        ),
+        (
+            changed("dir=/assets", "dir=/assets $MORE"),
+            "neither a flag nor its value",
+        ),
         (remote, "fetched from a URL"),
         (other_approver, "approve-csr.sh KUBECONFIG"),
         (no_script, "but no /usr/local/bin/bootkube.sh"),

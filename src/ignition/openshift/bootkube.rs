@@ -17,6 +17,7 @@ pub struct StandIn<'a> {
     pub binary: &'a HostPath,
     /// The user's flags, each of which replaces the script's flag of that name.
     pub flags: &'a StartFlags,
+    pub known_flags: &'a [String],
 }
 
 /// An error says what is unfamiliar. Guessing could leave a node that boots and does nothing.
@@ -81,6 +82,7 @@ fn starts_cluster_bootstrap(line: &str) -> bool {
 
 fn replacement(original: &str, stand_in: &StandIn) -> Result<String, String> {
     let call = Call::parse(original)?;
+    call.check_flags(stand_in.known_flags)?;
     let mut lines = vec![BEGIN.to_string()];
     lines.extend(original.lines().map(|line| format!("{ORIGINAL}{line}")));
     for volume in call.volumes.iter().filter(|volume| volume.relabelled) {
@@ -195,6 +197,22 @@ impl Call {
         Ok(())
     }
 
+    /// A later release's flag is better refused here than by `start` on the booted node.
+    fn check_flags(&self, known: &[String]) -> Result<(), String> {
+        for flag in &self.flags.0 {
+            let name = text::shorten(flag.name(), 40);
+            if !flag.is_one_flag() {
+                return Err(format!(
+                    "a word at or after {name} is neither a flag nor its value"
+                ));
+            }
+            if !known.iter().any(|known| known == flag.name()) {
+                return Err(format!("`pilotlight start` has no flag {name}"));
+            }
+        }
+        Ok(())
+    }
+
     fn on_host(&self, path: &str) -> Option<String> {
         let rest_within = |volume: &Volume| {
             let rest = path.strip_prefix(&volume.in_container)?;
@@ -217,8 +235,8 @@ impl Call {
             return Ok(flag.words().join(" "));
         }
         match self.on_host(&value) {
-            Some(path) if flag.words().len() <= 2 => Ok(format!("{name}=\"{path}\"")),
-            _ => Err(format!("cannot tell which folder of the host {name} names")),
+            Some(path) => Ok(format!("{name}=\"{path}\"")),
+            None => Err(format!("cannot tell which folder of the host {name} names")),
         }
     }
 }

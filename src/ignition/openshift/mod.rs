@@ -54,6 +54,7 @@ pub fn take_over(
     let stand_in = bootkube::StandIn {
         binary: &request.binary_path,
         flags: &StartFlags(start),
+        known_flags: &request.known_start_flags,
     };
     let script = bootkube::rewrite(&script, &stand_in).map_err(|cause| {
         config
