@@ -234,6 +234,35 @@ fn the_approver_keeps_its_kubeconfig_and_its_limit() {
 }
 
 #[test]
+fn the_real_approve_takes_the_drop_ins_flags() {
+    let base = newest_bootstrap_ign()
+        .to_string()
+        .replace("-loopback", "-loopback 3");
+    let host = Host::provision(&Workshop::new().run_on(base, &[]).config());
+    let command = host.commands("approve-csr.service").remove(0);
+    let arguments = command.split(' ').skip(1).map(|word| {
+        if word.starts_with('/') {
+            host.path(word)
+        } else {
+            word.into()
+        }
+    });
+
+    let output = Command::new(env!("CARGO_BIN_EXE_pilotlight"))
+        .args(arguments)
+        .env_clear()
+        .env("STATE_DIRECTORY", host.path("/state"))
+        .output()
+        .unwrap();
+    // It gets as far as the kubeconfig, which this host lacks.
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        stderr.contains("kubeconfig-loopback: No such file"),
+        "{stderr}"
+    );
+}
+
+#[test]
 fn a_second_run_starts_from_the_original_call() {
     let workshop = Workshop::new();
     let other = ["--binary-path=/usr/local/bin/p", "--", "--masters=3"];
