@@ -257,7 +257,7 @@ fn the_real_approve_takes_the_drop_ins_flags() {
     // It gets as far as the kubeconfig, which this host lacks.
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(
-        stderr.contains("kubeconfig-loopback: No such file"),
+        stderr.contains("kubeconfig-loopback is unusable"),
         "{stderr}"
     );
 }

@@ -79,7 +79,8 @@ fn refuse_what_the_installer_owns(request: &Request, flags: &StartFlags) -> Resu
             ),
         );
     }
-    if flags.has("--report-complete") {
+    let report_complete = flags.get("--report-complete");
+    if report_complete.is_some_and(|flag| flag.value() != Some("false")) {
         return Err(Failure::usage(
             "--report-complete would have the installer destroy this node while it still holds etcd",
         )

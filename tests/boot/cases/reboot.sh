@@ -1,8 +1,8 @@
 # A host laid out like Flatcar reboots with one master in, and once more after hand-off.
 
-# It matches no node, and every character in it means something in a unit file.
+# No such folder is needed. Its name is made of what means something in a unit file.
 # shellcheck disable=SC2016
-awkward_flag='--node-pattern=%h ${HOME} "a";'
+awkward_flag='--certs-dir=/etc/%h ${HOME} "a";'
 
 step build_network
 step start_etcd

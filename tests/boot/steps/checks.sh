@@ -18,8 +18,8 @@ has_event() { # NAME
     (($(count_events "$1") > 0))
 }
 
-has_stopped() {
-    [[ $(property ActiveState) =~ ^(inactive|failed)$ ]]
+is_in_state() { # STATE...
+    [[ " $* " == *" $(property ActiveState) "* ]]
 }
 
 running_containers() {
@@ -37,7 +37,8 @@ issued_certificates() { # HOST-TO-ASK
 }
 
 the_service_is_up() {
-    wait_until prints active property ActiveState
+    wait_until is_in_state active failed
+    expect "state" "$(property ActiveState)" active
     expect "restarts" "$(property NRestarts)" 0
 }
 
@@ -92,7 +93,7 @@ only_the_first_master_has_joined() {
 }
 
 it_hands_off() {
-    wait_until has_stopped
+    wait_until is_in_state inactive failed
     expect "result" "$(property Result)" success
     expect "restarts" "$(property NRestarts)" 0
     expect "hand-offs" "$(count_events handed-off)" 1
