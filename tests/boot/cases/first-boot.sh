@@ -19,6 +19,7 @@ step the_temporary_control_plane_answers
 step the_empty_status_is_repaired
 step journalctl_explains_the_repair
 step it_waits_for_masters
+step the_login_hint_works
 
 for host in "${masters[@]}"; do
     step power_on "$host"

@@ -86,6 +86,12 @@ it_waits_for_masters() {
     expect "hand-offs with no master" "$(count_events handed-off)" 0
 }
 
+the_login_hint_works() {
+    local command
+    read -ra command < <(sed -n 's/.*sudo //p' bootstrap/etc/motd.d/pilotlight.conf)
+    expect_part "${command[*]}" "$(on bootstrap "${command[@]}")" master-1
+}
+
 only_the_first_master_has_joined() {
     wait_until prints master-1 ready_nodes bootstrap
     wait_until prints 2 issued_certificates bootstrap
@@ -97,7 +103,10 @@ it_hands_off() {
     expect "result" "$(property Result)" success
     expect "restarts" "$(property NRestarts)" 0
     expect "hand-offs" "$(count_events handed-off)" 1
-    expect "errors" "$(entries 'map(select(.PRIORITY <= "3") | .MESSAGE) | join("; ")')" ""
+    # Of this boot only: being stopped by a shutdown is reported as an error.
+    expect "errors" "$(on bootstrap journalctl --quiet --boot --priority err --unit pilotlight)" ""
+    expect_part "the probe" "$(entries 'map(select(.PILOTLIGHT_EVENT == "gate") | .MESSAGE) | join("; ")')" \
+        "master-apis holds: 3 of 3"
     expect "entries with no ID" "$(entries 'map(select(.MESSAGE_ID | not) | .MESSAGE) | join("; ")')" ""
 }
 
