@@ -1,6 +1,7 @@
 //! The API server's own cost: bodies and paths are ready beforehand, and only the writes are timed.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
@@ -141,7 +142,7 @@ fn store_one(api: &Api, write: &Write) {
             write.body.clone(),
         ) {
             // Its namespace or CRD is still on its way, on another connection.
-            (404, _) if Instant::now() < deadline => sleep(Duration::from_millis(20)),
+            (404, _) if Instant::now() < deadline => wait_until_served(api, write, deadline),
             answer => break answer,
         }
     };
@@ -155,5 +156,17 @@ fn store_one(api: &Api, write: &Write) {
             "application/merge-patch+json",
             status.clone(),
         );
+    }
+}
+
+/// One connection polls at a time: if all did, their load would raise the floor.
+fn wait_until_served(api: &Api, write: &Write, deadline: Instant) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let pause = Duration::from_millis(20);
+    sleep(pause);
+    let _turn = TURN.lock().unwrap();
+    let probe = format!("{}?limit=1", write.collection);
+    while api.request("GET", &probe, None).code == 404 && Instant::now() < deadline {
+        sleep(pause);
     }
 }
