@@ -1,7 +1,7 @@
 TARGET ?= x86_64-unknown-linux-gnu
 BINARY := target/$(TARGET)/release/pilotlight
 
-.PHONY: build demo test test-boot test-install fuzz lint
+.PHONY: build demo test test-boot test-install fuzz soak bench lint
 
 build: ## The static binary
 	cargo rustc --locked --release --target $(TARGET) --package pilotlight --bin pilotlight \
@@ -23,6 +23,12 @@ test-install: ## Install from git and from the packaged crate, and run each
 
 fuzz: ## Feed every reader mutated input, within 512 MB and 2 minutes a seed
 	tests/fuzz $(SEEDS)
+
+soak: ## The long fault campaign
+	SEEDS=$(or $(SEEDS),0..200) cargo test --locked --test faults -- --nocapture
+
+bench: build ## See docs/performance.md
+	cargo run --locked --example bench -- $(BINARY)
 
 lint:
 	cargo fmt --all --check

@@ -10,6 +10,7 @@ use kube::client::Body;
 use serde_json::Value;
 
 use super::{ApiError, Link};
+use crate::host::proxy;
 use crate::{duration, text};
 
 const JSON: &str = "application/json";
@@ -67,16 +68,23 @@ impl Api {
     }
 
     pub fn host(&self) -> &str {
-        crate::host::proxy::host_of(self.url())
+        proxy::host_of(self.url())
     }
 
     pub fn port(&self) -> u16 {
         self.url().port_u16().unwrap_or(443)
     }
 
-    /// `HOST:PORT`, for messages.
+    /// `HOST:PORT`, for messages. A proxy is named, since a failure may be the proxy's.
     pub fn address(&self) -> String {
-        format!("{}:{}", self.url().host().unwrap_or_default(), self.port())
+        let address = format!("{}:{}", self.url().host().unwrap_or_default(), self.port());
+        match &self.config.proxy_url {
+            Some(url) => format!(
+                "{address} (through the proxy {})",
+                proxy::without_credentials(&url.to_string())
+            ),
+            None => address,
+        }
     }
 
     pub(super) fn deadline(&self) -> Duration {

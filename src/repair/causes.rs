@@ -32,6 +32,13 @@ impl Cause {
             return self.message.clone();
         };
         match after_value(rest) {
+            // A wrong type or format quotes the value again at the end.
+            Some(rule) if let Some((_, kind)) = rule.split_once(" in body must be of type ") => {
+                format!(
+                    "must be of type {}",
+                    kind.split(':').next().unwrap_or_default()
+                )
+            }
             Some(rule) => rule
                 .split_once(" in body ")
                 .map_or(rule, |(_, rule)| rule)

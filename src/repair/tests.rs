@@ -128,6 +128,10 @@ fn a_rule_is_given_without_the_value() {
         ),
         (r#"Duplicate value: "hunter2""#, "duplicate value"),
         ("Invalid value: needs a name", "needs a name"),
+        (
+            r#"Invalid value: "x": f in body must be of type date-time: "x""#,
+            "must be of type date-time",
+        ),
         ("Required value", "Required value"),
     ];
     for (message, rule) in cases {
