@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Finding;
+use super::{Finding, Severity};
+use crate::host::{probes, proxy};
 use crate::state::settings::{DEFAULT_POD_MANIFEST_PATH, DEFAULT_SECRETS_DIR};
 use crate::state::{Phase, Progress, Settings, State, StateDir, StateError};
 use crate::text::{self, shell_word};
@@ -88,14 +89,24 @@ impl Run {
         Some(finding)
     }
 
-    /// The agent has its own environment, so it may be stopped by what does not stop us.
-    pub fn obstacle(&self) -> Option<Finding> {
+    /// For when the API at `host` answers us. The agent has its own environment, and may fare worse.
+    pub fn obstacle(&self, host: &str) -> Option<Finding> {
         let obstacle = self.progress.obstacle.as_ref().filter(|_| self.is_alive)?;
-        let finding = if obstacle.cause.contains("proxy") {
-            Finding::error("proxy-in-the-way", "a proxy keeps the agent from the API")
-                .with_fix("add the API's name to NO_PROXY in the agent's unit, and restart it")
-        } else {
-            Finding::warning("agent-waiting", "the agent is held up").with_fix(&obstacle.fix)
+        let misses_api = obstacle.cause.contains(host) && !proxy::is_loopback(host);
+        let finding = match probes::https_proxy_of(self.state.agent.pid).filter(|_| misses_api) {
+            Some(url) => Finding::error("proxy-in-the-way", "a proxy keeps the agent from the API")
+                .because(format!("the agent runs with HTTPS_PROXY={url}"))
+                .with_fix(format!(
+                    "add {host} to NO_PROXY in the agent's unit, and restart it"
+                )),
+            None if obstacle.fix.contains("doctor") => Finding::warning(
+                "agent-waiting",
+                "the agent is held up, though the API answers",
+            )
+            .with_fix("if it lasts, run: pilotlight recover retry"),
+            None => {
+                Finding::warning("agent-waiting", "the agent is held up").with_fix(&obstacle.fix)
+            }
         };
         Some(finding.because(&obstacle.cause))
     }
@@ -106,7 +117,11 @@ impl Run {
             .filter(|gate| !(masters_are_explained && gate.name == "masters"))
             .map(|gate| {
                 let summary = format!("the hand-off waits for the gate {}", gate.name);
-                Finding::warning("gate-closed", summary)
+                let severity = match gate.name.as_str() {
+                    "delay" => Severity::Note,
+                    _ => Severity::Warning,
+                };
+                Finding::new(severity, "gate-closed", summary)
                     .because(&gate.detail)
                     .with_fix("to follow it, run: pilotlight status --watch")
             })

@@ -128,15 +128,22 @@ fn place_of(object: &Object) -> (&Path, Option<usize>) {
     (&object.file, Some(object.line))
 }
 
+/// Leaves out those whose CRD is itself held up, since that is their cause.
 fn waiting_objects<'a>(plan: &'a Plan, progress: &Progress) -> Vec<&'a Object> {
-    let places: BTreeSet<(&Path, Option<usize>)> = (progress.blocked.iter())
-        .filter(|blocked| blocked.outcome == Hindrance::Waiting)
-        .flat_map(|blocked| &blocked.objects)
-        .map(|located| (&*located.file, located.line))
+    let mut outcomes = BTreeMap::new();
+    for blocked in &progress.blocked {
+        for located in &blocked.objects {
+            outcomes.insert((&*located.file, located.line), blocked.outcome);
+        }
+    }
+    let objects = || plan.steps.iter().map(|step| &*step.object);
+    let held_up: BTreeSet<&GroupKind> = objects()
+        .filter(|object| outcomes.contains_key(&place_of(object)))
+        .filter_map(|crd| Some(&crd.defines.as_ref()?.0))
         .collect();
-    let objects = plan.steps.iter().map(|step| &*step.object);
-    objects
-        .filter(|object| places.contains(&place_of(object)))
+    objects()
+        .filter(|object| outcomes.get(&place_of(object)) == Some(&Hindrance::Waiting))
+        .filter(|object| !held_up.contains(&object.id.kind))
         .collect()
 }
 

@@ -280,7 +280,7 @@ impl<'a> Live<'a> {
         match self.health {
             Health::Ready => {
                 report.checked("API", Vec::new());
-                report.add(run.obstacle());
+                report.add(run.obstacle(&self.host));
             }
             Health::Unready(finding) => report.add([finding]),
             Health::Unusable(finding) => {

@@ -119,7 +119,7 @@ impl Services {
             return None;
         }
         let finding = Finding::new(severity, "runtime-down", "the container runtime is down")
-            .because(format!("nothing listens on {}", sockets.join(" or ")));
+            .because(format!("nothing listens on {}", sockets.join(", ")));
         let unit = self.units.iter().find(|unit| unit.name != KUBELET);
         Some(with_cure(finding, unit, "start CRI-O or containerd"))
     }

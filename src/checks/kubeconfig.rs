@@ -18,7 +18,9 @@ pub fn check(settings: &Settings, extinguished: bool) -> Vec<Finding> {
         return merged(check_file(&cluster, true));
     }
     let mut findings = check_file(&local, true);
-    findings.extend(check_file(&cluster, settings.tear_down_early));
+    if cluster.symlink_metadata().is_ok() {
+        findings.extend(check_file(&cluster, settings.tear_down_early));
+    }
     merged(findings)
 }
 
@@ -35,7 +37,9 @@ fn check_file(path: &Path, start_needs_it: bool) -> Vec<Finding> {
     {
         let finding = Finding::error("kubeconfig-missing", "the assets hold no kubeconfig")
             .because(format!("{} does not exist", path.display()))
-            .with_fix("put one there, or at auth/kubeconfig");
+            .with_fix(
+                "restore auth/kubeconfig-loopback or auth/kubeconfig from the installer's output",
+            );
         return vec![finding.stopping_if(start_needs_it)];
     }
     let kubeconfig = match Kubeconfig::load(path) {

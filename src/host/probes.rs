@@ -66,6 +66,17 @@ pub fn processes() -> impl Iterator<Item = Process> {
     })
 }
 
+/// The proxy that a process was started with, without its credentials.
+pub fn https_proxy_of(process_id: u32) -> Option<String> {
+    let environment = read_text(format!("/proc/{process_id}/environ"));
+    let mut variables = environment
+        .split('\0')
+        .filter_map(|entry| entry.split_once('='));
+    let (_, url) = variables
+        .find(|(name, url)| name.eq_ignore_ascii_case("HTTPS_PROXY") && !url.is_empty())?;
+    Some(super::proxy::without_credentials(url))
+}
+
 pub enum Port {
     Free,
     /// Only root sees the sockets of other users' processes.
