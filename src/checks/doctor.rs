@@ -147,7 +147,10 @@ async fn examine_with_assets(run: &Run, report: &mut Report) {
         add_services(&services, Severity::error_if(is_down), report);
     }
     let optional = [
-        ("installed files", installed::check(settings, state)),
+        (
+            "installed files",
+            installed::check(settings, state, &report.findings),
+        ),
         ("DNS", names),
         ("images", images),
     ];

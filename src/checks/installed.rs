@@ -12,15 +12,18 @@ use crate::text;
 const RESTORE: &str = "run: pilotlight recover restart";
 
 /// `None` while nothing should be there: before lighting has ended, and after teardown.
-pub fn check(settings: &Settings, state: &State) -> Option<Vec<Finding>> {
+/// `known` holds what was found in the assets.
+pub fn check(settings: &Settings, state: &State, known: &[Finding]) -> Option<Vec<Finding>> {
     if state.extinguished || state.phase <= Phase::Lighting || state.installed.is_empty() {
         return None;
     }
     let files = state.installed.iter();
-    Some(merged(files.filter_map(|file| check_file(settings, file))))
+    Some(merged(
+        files.filter_map(|file| check_file(settings, file, known)),
+    ))
 }
 
-fn check_file(settings: &Settings, file: &Installed) -> Option<Finding> {
+fn check_file(settings: &Settings, file: &Installed, known: &[Finding]) -> Option<Finding> {
     let path = file.path.display();
     let (source, is_secret) = source_of(settings, &file.path)?;
     let (noun, missing, damaged) = if is_secret {
@@ -40,6 +43,8 @@ fn check_file(settings: &Settings, file: &Installed) -> Option<Finding> {
         Err(error) => Finding::error(damaged, format!("an installed {noun} cannot be read"))
             .because(error.to_string()),
         Ok(bytes) if is_intact(file, &bytes, &source) => return None,
+        // Restoring would put the flawed asset in the place of a copy that may be sound.
+        Ok(_) if is_flawed(&source, known) => return None,
         Ok(bytes) => {
             // A pod that still reads as one may have been edited on purpose.
             let severity = Severity::error_if(is_secret || !holds_pod(&file.path, &bytes));
@@ -73,6 +78,15 @@ fn is_intact(file: &Installed, bytes: &[u8], source: &Path) -> bool {
         (Err(_), Some(pod)) => pod.sha256 == text::sha256(bytes),
         (Err(_), None) => !bytes.is_empty(),
     }
+}
+
+fn is_flawed(asset: &Path, known: &[Finding]) -> bool {
+    let asset = asset.to_string_lossy();
+    known
+        .iter()
+        .filter(|finding| finding.is_error() && finding.id != "static-pod-shadowed")
+        .flat_map(|finding| &finding.evidence)
+        .any(|evidence| evidence.contains(&*asset))
 }
 
 fn holds_pod(path: &Path, bytes: &[u8]) -> bool {

@@ -150,7 +150,7 @@ fn wave_summary(wave: &[Step]) -> String {
         Stage::Admission => "webhooks and policy bindings".into(),
         Stage::Files => {
             let file = first.object.file.file_name().unwrap_or_default();
-            format!("objects: {} onward", file.display())
+            format!("objects, first {}", file.display())
         }
     };
     format!("{} {what}", wave.len())

@@ -7,8 +7,8 @@ use crate::state::StateDir;
 
 const EXAMPLES: &str = "\
 Examples:
-  sudo pilotlight doctor                      on the bootstrap host
-  sudo pilotlight doctor --asset-dir ./assets before start has ever run
+  sudo pilotlight doctor                        on the bootstrap host
+  sudo pilotlight doctor --asset-dir ./assets   before start has ever run
   sudo pilotlight doctor -o json | jq -r '.findings[0].fix'
 
 Exits 3 if it finds an error. It changes nothing; pilotlight recover does.";

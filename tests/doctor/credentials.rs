@@ -132,3 +132,29 @@ fn what_this_user_may_not_read_is_unchecked_and_not_fine() {
         assert!(!found.is_fine("kubeconfig") && found.errors().is_empty());
     });
 }
+
+#[test]
+fn start_stops_before_touching_the_host_for_an_expired_certificate_but_not_an_early_one() {
+    let dark = Dark::new();
+    let pod = pod_with(json!({"args": ["--cert=/secrets/used.crt"]}));
+    let installed = dark.host.write_static_pod("api.yaml", pod);
+    dark.issue("used", &valid(-9, -3));
+    dark.host
+        .start(&[])
+        .expect_exit(3)
+        .assert_said(&["used.crt", "expired"]);
+    assert!(!installed.exists() && !dark.host.secrets.exists());
+
+    dark.issue("used", &valid(3, 9));
+    dark.start().assert_said(&["used.crt", "clock"]);
+    assert!(installed.exists());
+}
+
+#[test]
+fn a_sound_copy_is_not_to_be_restored_from_a_flawed_asset() {
+    let dark = Dark::new();
+    let _agent = dark.start();
+    dark.host
+        .write("tls/serving.key", &dark.authority.identity.key);
+    assert_eq!(doctor(&dark.host).errors(), ["key-mismatch"]);
+}
