@@ -1,11 +1,13 @@
 TARGET ?= x86_64-unknown-linux-gnu
 BINARY := target/$(TARGET)/release/pilotlight
 
+# A panic aborts, so nothing reads the unwind tables.
+STATIC_FLAGS := -C target-feature=+crt-static -C force-unwind-tables=no
+
 .PHONY: build demo test test-boot test-install fuzz soak bench lint
 
 build: ## The static binary
-	cargo rustc --locked --release --target $(TARGET) --package pilotlight --bin pilotlight \
-		-- -C target-feature=+crt-static
+	RUSTFLAGS="$(STATIC_FLAGS) $$RUSTFLAGS" cargo build --locked --release --target $(TARGET) --package pilotlight
 	@echo "built $(BINARY)"
 
 demo: ## Bootstrap examples/assets on a real API server

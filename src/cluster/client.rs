@@ -37,11 +37,9 @@ impl Reply {
 
 impl Api {
     /// Connecting gets part of `deadline`, so that an unreachable host is told from a slow one.
-    pub fn new(mut config: kube::Config, deadline: Duration) -> Result<Self, String> {
-        config.default_retry = false;
-        config.connect_timeout = Some(deadline.mul_f32(0.8).min(Duration::from_secs(10)));
-        let client =
-            kube::Client::try_from(config.clone()).map_err(|error| text::root_cause(&error))?;
+    pub fn new(config: kube::Config, deadline: Duration) -> Result<Self, String> {
+        let connect_timeout = deadline.mul_f32(0.8).min(Duration::from_secs(10));
+        let client = super::connection::client(&config, connect_timeout)?;
         Ok(Self {
             client,
             config: Rc::new(config),
@@ -127,15 +125,6 @@ impl Api {
             Ok(object) if object.get().starts_with('{') => Ok(reply),
             _ => Err(ApiError::broken("the reply is not JSON")),
         }
-    }
-
-    /// Whether the kernel at the other end takes a connection, as it does for a frozen server.
-    pub async fn accepts_connections(&self) -> bool {
-        let connecting = tokio::net::TcpStream::connect((self.host(), self.port()));
-        matches!(
-            tokio::time::timeout(Duration::from_secs(1), connecting).await,
-            Ok(Ok(_))
-        )
     }
 
     /// Succeeds if /readyz does; a refusal's message names the checks that fail.

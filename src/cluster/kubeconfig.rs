@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Uri;
+use kube::config::AuthInfo;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::Value;
@@ -12,7 +13,7 @@ use serde_json::Value;
 use super::Api;
 use crate::failure::Failure;
 use crate::host::{files, proxy};
-use crate::json::{self, Lenient};
+use crate::json::Lenient;
 use crate::manifest;
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -76,7 +77,7 @@ impl Kubeconfig {
     pub fn connect(&self, deadline: Duration) -> Result<Api, KubeconfigError> {
         Api::new(self.config.clone(), deadline).map_err(|cause| KubeconfigError {
             path: self.path.clone(),
-            cause: format!("its credentials cannot be used ({cause})"),
+            cause,
         })
     }
 
@@ -108,8 +109,7 @@ impl Kubeconfig {
                     .map_err(|_| "its proxy-url, or HTTPS_PROXY, is not a URL")
             })
             .transpose()?;
-        config.auth_info = serde_json::from_value(with_absolute_paths(user, folder))
-            .map_err(|_| "a field of its user has the wrong type")?;
+        config.auth_info = credentials(user, &client_certificate, &client_key, folder)?;
         Ok(Self {
             path: path.into(),
             config,
@@ -198,13 +198,34 @@ fn trust(authority: &[u8]) -> Result<Option<Vec<Vec<u8>>>, String> {
     Ok(Some(certificates))
 }
 
-/// Paths in a kubeconfig are relative to the file.
-fn with_absolute_paths(user: &Value, folder: &Path) -> Value {
-    let mut user = user.clone();
-    for field in ["client-certificate", "client-key", "tokenFile"] {
-        if let Some(file) = non_empty(&user[field]) {
-            json::set(&mut user, field, folder.join(file).to_string_lossy().into());
+/// The user's section, with what it keeps in other files brought in.
+fn credentials(
+    user: &Value,
+    certificate: &[u8],
+    key: &[u8],
+    folder: &Path,
+) -> Result<AuthInfo, String> {
+    let token = match (non_empty(&user["token"]), non_empty(&user["tokenFile"])) {
+        (None, Some(file)) => {
+            let bytes =
+                files::read(&folder.join(file), MAX_BYTES).map_err(|error| error.to_string())?;
+            Some(String::from_utf8_lossy(&bytes).into_owned())
         }
+        (token, _) => token,
+    };
+    let has_plugin = user["exec"].is_object() || user["auth-provider"].is_object();
+    if has_plugin && token.is_none() && key.is_empty() {
+        return Err("its user needs a credential plugin, and pilotlight runs none; give it a token or a client certificate".into());
     }
-    user
+    let embedded = |pem: &[u8]| (!pem.is_empty()).then(|| BASE64_STANDARD.encode(pem));
+    Ok(AuthInfo {
+        token: token.map(Into::into),
+        username: non_empty(&user["username"]),
+        password: non_empty(&user["password"]).map(Into::into),
+        client_certificate_data: embedded(certificate),
+        client_key_data: embedded(key).map(Into::into),
+        impersonate: non_empty(&user["as"]),
+        impersonate_groups: Some(user["as-groups"].texts()),
+        ..AuthInfo::default()
+    })
 }

@@ -1,6 +1,7 @@
 //! The only code that talks to the Kubernetes API.
 
 mod client;
+mod connection;
 pub mod discovery;
 mod error;
 pub mod kubeconfig;

@@ -169,9 +169,7 @@ impl Target {
                 );
                 Sample::Ready(BTreeMap::new())
             }
-            Err(error)
-                if error.link() == Some(Link::Unreachable) && !api.accepts_connections().await =>
-            {
+            Err(error) if error.link() == Some(Link::Unreachable) => {
                 self.unreachable_since = Some(started);
                 Sample::Unreachable(started.elapsed())
             }

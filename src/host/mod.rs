@@ -7,3 +7,4 @@ pub mod probes;
 pub mod process;
 pub mod proxy;
 pub mod systemd;
+pub mod tls;

@@ -10,17 +10,6 @@ use crate::text::shell_word;
 pub fn prepare() {
     pin_resolver();
     install_crypto();
-
-    // Panics of the YAML parser are caught and reported as a problem of the file.
-    let default_hook = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        if !panic
-            .location()
-            .is_some_and(|place| place.file().contains("libyaml"))
-        {
-            default_hook(panic);
-        }
-    }));
 }
 
 /// A static glibc crashes when it loads the host's NSS modules, which belong to another glibc.

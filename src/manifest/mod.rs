@@ -8,6 +8,7 @@ mod object;
 pub mod path;
 mod scalar;
 pub mod secrets;
+mod tags;
 #[cfg(test)]
 mod tests;
 mod yaml;

@@ -31,6 +31,10 @@ fn scalars_have_their_yaml_1_1_values() {
         ("1:30", json!("1:30")),
         ("2001-01-02", json!("2001-01-02")),
         ("~", json!(null)),
+        (
+            r#"["hi!",'!a,',b!,!!str 1]"#,
+            json!(["hi!", "!a,", "b!", "1"]),
+        ),
         ("{on: 1, 010: 2}", json!({"true": 1, "8": 2})),
         ("{a: 1, a: 2}", json!({"a": 2})),
         ("{a: 1, <<: {a: 2}}", json!({"a": 2})),
@@ -83,6 +87,7 @@ fn a_broken_document_is_placed_and_spares_its_neighbours() {
         ("a: !!int hunter2", 3, "tag"),
         ("a: 1\nb: \0hunter2", 4, "control characters"),
         ("a: [!hunter2, b]", 3, "not valid YAML"),
+        ("a: {b: !<x,hunter2>, c: d}", 3, "not valid YAML"),
         ("{apiVersion: v1, kind: 'Pod '}", 3, "kind may hold only"),
         ("hunter2", 3, "not a Kubernetes object"),
         ("{apiVersion: v1, kind: Pod}", 3, "metadata.name is missing"),

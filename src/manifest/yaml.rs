@@ -3,13 +3,12 @@
 //! The parser is a port of libyaml, as Kubernetes' is, so both accept the same syntax.
 
 use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use libyaml_safer::{Event, EventData, Parser, ScalarStyle};
 use serde_json::{Map, Value};
 
-use super::{MAX_DEPTH, MAX_VALUES, Problem, scalar};
+use super::{MAX_DEPTH, MAX_VALUES, Problem, scalar, tags};
 
 /// What a value costs in memory beyond its text.
 const NODE_COST: usize = 64;
@@ -62,6 +61,11 @@ pub fn parse(
     first_line: usize,
     budget: &mut Budget,
 ) -> Vec<Result<(usize, Value), Problem>> {
+    let (text, has_stand_ins) = match tags::disarm(text) {
+        Ok(disarmed) => disarmed,
+        Err(problem) => return vec![Err(problem.at(first_line))],
+    };
+    let text = text.as_ref();
     let mut parser = Parser::new();
     parser.set_input(text.as_bytes());
     let mut reader = Reader {
@@ -69,6 +73,7 @@ pub fn parse(
         text,
         first_line,
         line: first_line,
+        has_stand_ins,
         values: 0,
         anchors: HashMap::new(),
         budget,
@@ -93,6 +98,7 @@ struct Reader<'a> {
     first_line: usize,
     /// The line of the latest event.
     line: usize,
+    has_stand_ins: bool,
     values: usize,
     anchors: HashMap<String, Value>,
     budget: &'a mut Budget,
@@ -118,13 +124,12 @@ impl Reader<'_> {
     }
 
     fn next(&mut self) -> Result<EventData, Problem> {
-        // The parser panics on a few malformed inputs, such as `[!tag, x]`. It is not used again.
-        let parsed = catch_unwind(AssertUnwindSafe(|| self.parser.parse())).map_err(|_| {
-            Problem::new("not valid YAML", "quote the value there that starts with !")
-        })?;
         let Event {
             data, start_mark, ..
-        } = parsed.map_err(|error| self.syntax_problem(&error))?;
+        } = self
+            .parser
+            .parse()
+            .map_err(|error| self.syntax_problem(&error))?;
         self.line = self.first_line + start_mark.line as usize;
         Ok(data)
     }
@@ -180,7 +185,14 @@ impl Reader<'_> {
                 value,
                 style,
                 ..
-            } => (anchor, typed(value, tag.as_deref(), style)?),
+            } => {
+                let value = if self.has_stand_ins {
+                    tags::restore(&value, style == ScalarStyle::Plain)?
+                } else {
+                    value
+                };
+                (anchor, typed(value, tag.as_deref(), style)?)
+            }
             EventData::SequenceStart { anchor, .. } => (anchor, self.sequence(depth)?),
             EventData::MappingStart { anchor, .. } => (anchor, self.mapping(depth)?),
             _ => return Err(Problem::new("the document ends early", "complete it")),

@@ -46,12 +46,11 @@ pub fn refusal(schema: &Value, empty: &Value) -> Option<String> {
         return Some(format!("must have a length of at least {length}"));
     }
     let pattern = schema["pattern"].as_str()?;
-    let regex = regex::bytes::RegexBuilder::new(pattern)
-        .unicode(false)
+    let regex = regex_lite::RegexBuilder::new(pattern)
         .size_limit(1 << 20)
         .build()
         .ok()?;
-    (!regex.is_match(b"")).then(|| format!("must match {pattern}"))
+    (!regex.is_match("")).then(|| format!("must match {pattern}"))
 }
 
 /// The value that the schema itself prescribes, and what to call it.

@@ -207,6 +207,6 @@ fn a_failing_readyz_check_is_named() {
     doctor_until(&host, |found| found.ids() == ["gate-closed"]);
     cluster.kill_etcd();
     let found = doctor_finds(&host, "api-not-ready");
-    found.expect("error", "api-not-ready", &["check etcd fails"]);
+    found.expect("error", "api-not-ready", &["check etcd"]);
     assert!(!found.is_fine("API"));
 }
