@@ -9,7 +9,7 @@ mod watches;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::cluster::Api;
 use crate::duration;
@@ -24,7 +24,8 @@ use requirements::Requirements;
 use verdict::Verdict;
 use watches::Watches;
 
-const PROBE_GATE: &str = "master-apis";
+/// Nodes and pods pass through many states on their way; only one that lasts is worth a line.
+const SETTLED_AFTER: Duration = Duration::from_secs(2);
 /// How often masters that fall short are asked again, and how often all of them are.
 const GLANCE_EVERY: Duration = Duration::from_secs(3);
 const SURVEY_EVERY: Duration = Duration::from_secs(180);
@@ -108,6 +109,7 @@ impl<'a> Handoff<'a> {
                         holds: false,
                         detail,
                     }]);
+                    self.log_details();
                 }
             }
             sleep(Duration::from_millis(500)).await;
@@ -136,9 +138,11 @@ impl<'a> Handoff<'a> {
                 return holds;
             }
             if is_probed {
+                self.log_details();
                 self.await_mended_master(&watches, &masters, requirements)
                     .await;
-            } else {
+            } else if timeout(SETTLED_AFTER, watches.changed()).await.is_err() {
+                self.log_details();
                 watches.changed().await;
             }
         }
@@ -210,37 +214,52 @@ impl<'a> Handoff<'a> {
         }
         let holds = working >= needed || requirements.probe == ProbeMode::Warn;
         Gate {
-            name: PROBE_GATE.into(),
+            name: "master-apis".into(),
             holds,
             detail: details.join("; "),
         }
     }
 
-    /// Logs a gate when it opens, closes, or lacks something that it has not lacked before.
+    /// Logs the gates that are new, or have opened or closed.
     fn show(&mut self, gates: Vec<Gate>) {
         for gate in &gates {
-            let message = format!(
-                "Gate {} {}: {}",
-                gate.name,
-                if gate.holds { "holds" } else { "waits" },
-                gate.detail
-            );
-            let has_flipped = self
+            if !self
                 .shown
                 .iter()
-                .any(|shown| shown.name == gate.name && shown.holds != gate.holds);
-            if self.said.insert(message.clone()) || has_flipped {
-                self.reporter.emit(
-                    Event::new(Kind::Gate, message)
-                        .with("GATE", &gate.name)
-                        .with("HOLDS", gate.holds),
-                );
+                .any(|shown| shown.name == gate.name && shown.holds == gate.holds)
+            {
+                self.log(gate, true);
             }
         }
         if gates != self.shown {
             self.reporter
                 .update(|progress| progress.gates.clone_from(&gates));
             self.shown = gates;
+        }
+    }
+
+    /// Logs what the gates lack now, unless they have lacked just that before.
+    fn log_details(&mut self) {
+        for gate in self.shown.clone() {
+            self.log(&gate, false);
+        }
+    }
+
+    fn log(&mut self, gate: &Gate, even_again: bool) {
+        // The probe's remarks on single masters have had lines of their own.
+        let news: Vec<&str> = gate
+            .detail
+            .split("; ")
+            .filter(|part| !self.said.contains(*part))
+            .collect();
+        let state = if gate.holds { "holds" } else { "waits" };
+        let message = format!("Gate {} {state}: {}", gate.name, news.join("; "));
+        if self.said.insert(message.clone()) || even_again {
+            self.reporter.emit(
+                Event::new(Kind::Gate, message)
+                    .with("GATE", &gate.name)
+                    .with("HOLDS", gate.holds),
+            );
         }
     }
 }
