@@ -27,6 +27,12 @@ pub fn openshift_replicas(file: &ManifestFile) -> Result<Option<usize>, Problem>
     if let Some(problem) = &file.problem {
         return Err(problem.clone());
     }
+    if file.is_empty() {
+        return Err(Problem::new(
+            "it is empty",
+            "restore it, or remove it if this is not OpenShift",
+        ));
+    }
     let mut objects = file.objects.iter().map(|object| object.value());
     let Some(holder) = objects.find(|object| object["data"]["install-config"].is_string()) else {
         return Ok(None);
@@ -163,5 +169,6 @@ mod tests {
             None
         );
         assert_eq!(replicas("'"), None);
+        assert!(openshift_replicas(&ManifestFile::parse("c.yaml".as_ref(), b"")).is_err());
     }
 }
