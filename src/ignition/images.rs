@@ -14,9 +14,6 @@ const EXTRACT_SERVICE: &str = include_str!("../../units/pilotlight-extract.servi
 const REGISTRIES_CONF: &str = "/etc/containers/registries.conf";
 const DROP_IN_FOLDER: &str = "/etc/containers/registries.conf.d";
 
-/// Runs its arguments until they end with any status but 1, which means "try again".
-const REPEAT: &str = r#"until "$@"; do s=$?; [ $s = 1 ] || exit $s; sleep 10; done"#;
-
 /// What the user asked for, as typed.
 pub struct Images {
     /// `IMAGE=PATH[,PATH]` each.
@@ -96,17 +93,9 @@ impl Images {
         let mut commands = Vec::new();
         for Extraction { image, paths } in extractions {
             let name = image.reference.to_string();
-            let mut words = vec![
-                "/bin/sh",
-                "-c",
-                REPEAT,
-                "sh",
-                binary.as_str(),
-                "extract",
-                &name,
-            ];
+            let mut words = vec![binary.as_str(), "extract", &name];
             words.extend(paths.iter().map(String::as_str));
-            words.extend(["--to", folder.as_str()]);
+            words.extend(["--to", folder.as_str(), "--timeout", "0"]);
             if let Some(authfile) = &self.authfile {
                 words.extend(["--authfile", authfile.as_str()]);
             }

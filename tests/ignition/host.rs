@@ -129,7 +129,7 @@ impl Host {
     #[track_caller]
     fn analyze(&self, unit: &str, log_level: &str) -> String {
         // What every operating system has, and the units therefore take for granted.
-        for program in ["/bin/mkdir", "/bin/sh", "/bin/touch", "/usr/bin/journalctl"] {
+        for program in ["/bin/mkdir", "/bin/touch", "/usr/bin/journalctl"] {
             write(&self.path(program), "", 0o755);
         }
         write(

@@ -37,7 +37,7 @@ fn an_http_prefix_marks_the_registry_and_never_reaches_the_name() {
     assert!(host.enables("pilotlight-extract.service"));
 
     let commands = host.commands("pilotlight-extract.service");
-    let rest = "--to /usr/local/bin --authfile /etc/pull-secret.json";
+    let rest = "--to /usr/local/bin --timeout 0 --authfile /etc/pull-secret.json";
     let first =
         format!("pilotlight extract registry.test:8888/cli:4 /usr/bin/oc /usr/bin/kubectl {rest}");
     assert!(commands[0].ends_with(&first), "{commands:?}");

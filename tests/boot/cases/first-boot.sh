@@ -12,6 +12,8 @@ step generate_config --extract "http:$registry/tools:1=/bin/busybox" --extract-t
 step run_ignition
 
 step power_on bootstrap
+step start_waits_for_the_registry
+step connect_registry
 step the_service_is_up
 step the_extracted_program_runs /opt/tools/busybox
 step the_sandbox_holds

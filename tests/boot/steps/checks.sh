@@ -144,6 +144,16 @@ no_secret_is_in_the_journal() {
     done
 }
 
+extraction_has_failed_once() {
+    on bootstrap journalctl --unit pilotlight-extract --grep '^retrying: '
+}
+
+start_waits_for_the_registry() {
+    wait_until extraction_has_failed_once
+    expect "state of extraction" "$(property ActiveState pilotlight-extract.service)" activating
+    expect "state" "$(property ActiveState)" inactive
+}
+
 the_extracted_program_runs() { # PATH
     expect "result of extraction" "$(property ActiveState pilotlight-extract.service)" active
     expect "$1" "$(on bootstrap "$1" echo works)" works

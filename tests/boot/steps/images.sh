@@ -47,11 +47,13 @@ push_blob() { # REPOSITORY-URL FILE MEDIA-TYPE
 }
 
 # A registry that speaks plain HTTP, and holds busybox in the image tools:1.
+# The hosts cannot reach it until `connect_registry`.
 start_registry() {
-    local url=http://$registry/v2/tools oci=application/vnd.oci.image config layer
-    printf 'version: 0.1\nstorage: {inmemory: {}}\nhttp: {addr: "%s"}\n' "$registry" >registry.yaml
+    local port=${registry#*:}
+    local url=http://127.0.0.1:$port/v2/tools oci=application/vnd.oci.image config layer
+    printf 'version: 0.1\nstorage: {inmemory: {}}\nhttp: {addr: ":%s"}\n' "$port" >registry.yaml
     "$base_root/usr/bin/docker-registry" serve registry.yaml >"$logs/registry.log" 2>&1 &
-    wait_until curl -fsS "http://$registry/v2/"
+    wait_until curl -fsS "http://127.0.0.1:$port/v2/"
 
     gzip -c "$work/image-pause/layer.tar" >layer.tar.gz
     config=$(push_blob "$url" "$work/image-pause/config.json" "$oci.config.v1+json")

@@ -4,7 +4,7 @@ masters=(master-1 master-2 master-3)
 hosts=(bootstrap "${masters[@]}")
 declare -A address=([switch]=10.77.0.1 [bootstrap]=10.77.0.10
     [master-1]=10.77.0.11 [master-2]=10.77.0.12 [master-3]=10.77.0.13)
-registry=${address[switch]}:5000
+registry=10.77.0.2:5000
 
 build_network() {
     local host
@@ -21,6 +21,10 @@ build_network() {
         ip -n "$host" link set eth0 up
         ip -n "$host" link set lo up
     done
+}
+
+connect_registry() {
+    ip address add "${registry%:*}/24" dev switch
 }
 
 # The API's name has every host's address, and clients try each in turn: no load balancer needed.
