@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use clap::CommandFactory;
 
 use super::output;
+use crate::checks::{self, Severity};
 use crate::failure::Failure;
 use crate::host::files::{self, FileError};
 use crate::ignition::{self, HostPath, Images, Request};
@@ -77,6 +78,10 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<(), Failure> {
     check_destination(args.to.as_deref())?;
+    check_start_flags(&args.start_flags)?;
+    if let Some(assets) = &args.assets {
+        check_assets(assets)?;
+    }
     let binary = match args.binary {
         Some(path) => path,
         None => {
@@ -122,6 +127,41 @@ fn known_start_flags() -> Vec<String> {
         .filter_map(clap::Arg::get_long)
         .map(|name| format!("--{name}"))
         .collect()
+}
+
+/// A misspelt flag would otherwise show only on the booted host.
+fn check_start_flags(flags: &[String]) -> Result<(), Failure> {
+    let line = ["pilotlight", "start", "--asset-dir=/"]
+        .into_iter()
+        .chain(flags.iter().map(String::as_str));
+    let Err(error) = super::grammar().try_get_matches_from(line) else {
+        return Ok(());
+    };
+    let message = error.to_string();
+    let cause = message
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches("error: ");
+    Err(Failure::usage(format!("in START-FLAGS: {cause}"))
+        .with_fix("for the flags, run: pilotlight start --help"))
+}
+
+fn check_assets(folder: &Path) -> Result<(), Failure> {
+    let mut findings = checks::offline(folder);
+    findings.retain(|finding| finding.severity <= Severity::Warning);
+    checks::render(&findings).lines().for_each(output::note);
+    match findings.iter().filter(|finding| finding.is_error()).count() {
+        0 => Ok(()),
+        errors => {
+            let cause = format!(
+                "{} in {}; nothing was written",
+                text::count(errors, "error"),
+                folder.display()
+            );
+            Err(Failure::needs_person(cause).with_fix("correct what is listed above"))
+        }
+    }
 }
 
 fn check_destination(file: Option<&Path>) -> Result<(), Failure> {

@@ -249,3 +249,15 @@ fn the_help_fits_a_terminal() {
     let (_, examples) = help.split_once("Examples:").unwrap();
     assert!(examples.lines().all(|line| line.len() <= 80), "{examples}");
 }
+
+#[test]
+fn broken_assets_and_wrong_start_flags_are_refused_before_any_boot() {
+    let workshop = Workshop::new();
+    workshop.write_assets();
+    let run = |flags: &[&str]| workshop.run(&[&["--assets", "assets", "--"], flags].concat());
+    run(&["--mastres=3"]).assert_refused(2, "--mastres");
+    run(&["--masters", "most"]).assert_refused(2, "give a number");
+
+    workshop.write("assets/manifests/broken.yaml", "a:\n\tb: c");
+    run(&["--masters=3"]).assert_refused(3, "broken.yaml:2");
+}

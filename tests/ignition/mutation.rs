@@ -9,12 +9,13 @@ use crate::workshop::{Workshop, file_entry};
 const ROUNDS: u64 = 150;
 const SCRIPT: &str = include_str!("fixtures/bootkube-function.sh");
 
-/// Seeds are 0 to ROUNDS, and a failure names its seed.
+/// `MUTATION_SEED` picks another run of seeds, and a failure names its own.
 fn survives(damaged: impl Fn(&mut Rng) -> Vec<u8>) {
     let workshop = Workshop::new();
     let arguments = ["--base", "base.ign", "--insecure-registry", "a.test"];
     let (mut accepted, mut refused) = (0, 0);
-    for seed in 0..ROUNDS {
+    let run: u64 = std::env::var("MUTATION_SEED").map_or(0, |seed| seed.parse().unwrap());
+    for seed in run * ROUNDS..(run + 1) * ROUNDS {
         workshop.write("base.ign", damaged(&mut Rng::with_seed(seed)));
         let run = workshop.run(&arguments);
         match run.0.status.code() {
