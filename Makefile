@@ -30,7 +30,7 @@ soak: ## The long fault campaign
 	SEEDS=$(or $(SEEDS),0..200) cargo test --locked --test faults -- --nocapture
 
 bench: build ## See docs/performance.md
-	cargo run --locked --example bench -- $(BINARY)
+	cargo run --locked --profile bench-client --package pilotlight-lab --example bench -- $(BINARY)
 
 lint:
 	cargo fmt --all --check

@@ -335,6 +335,14 @@ pub mod tests {
         );
         let mut files = vec![
             ("00-hook.yaml", hook),
+            (
+                "00-binding.yaml",
+                object(
+                    "admissionregistration.k8s.io/v1",
+                    "ValidatingAdmissionPolicyBinding",
+                    "name: binding",
+                ),
+            ),
             ("zz.yaml", object("v1", "Namespace", "name: ns")),
             ("0000_20_a.yaml", config_map("a")),
             ("0000_20_b_01.yaml", config_map("b")),
@@ -351,7 +359,7 @@ pub mod tests {
             random.shuffle(&mut files);
             assert_eq!(
                 waves(&plan(&files)),
-                ["ns", "a b", "c", "d", "e", "f", "g", "h i", "hook"]
+                ["ns", "a b", "c", "d", "e", "f", "g", "h i", "binding hook"]
             );
         }
     }

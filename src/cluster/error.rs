@@ -129,7 +129,9 @@ impl ApiError {
         };
         if status["kind"] == "Status" {
             refusal.reason = status["reason"].text().into();
-            refusal.message = status["message"].text().into();
+            // Up to Kubernetes 1.22, a decoding error goes on to quote the request.
+            let message = status["message"].text().split(", error found in #").next();
+            refusal.message = message.unwrap_or_default().into();
             refusal.causes =
                 serde_json::from_value(status["details"]["causes"].clone()).unwrap_or_default();
         } else {

@@ -34,14 +34,20 @@ pub fn values(object: &Value) -> Vec<String> {
     if !is_secret(object) {
         return Vec::new();
     }
-    let fields = ["data", "stringData"]
-        .into_iter()
-        .filter_map(|field| object[field].as_object());
+    // In a malformed Secret the values may stand at any depth.
+    let mut pending = vec![&object["data"], &object["stringData"]];
     let mut forms = Vec::new();
-    for value in fields
-        .flat_map(|fields| fields.values())
-        .filter(|value| !value.is_null())
-    {
+    while let Some(value) = pending.pop() {
+        pending.extend(value.list());
+        pending.extend(
+            value
+                .as_object()
+                .into_iter()
+                .flat_map(|fields| fields.values()),
+        );
+        if !value.is_string() && !value.is_number() {
+            continue;
+        }
         let written = value
             .as_str()
             .map_or_else(|| value.to_string(), String::from);
@@ -80,6 +86,9 @@ mod tests {
     #[test]
     fn a_value_is_removed_in_either_form() {
         let secret = serde_json::json!({"kind": "Secret", "data": {"a": "aHVudGVyMg=="}, "stringData": {"b": "two\nlines"}});
+        let malformed =
+            serde_json::json!({"kind": "Secret", "data": "hunter2", "stringData": [{"a": 1234}]});
+        assert_eq!(scrub("hunter2 1234", &malformed), "[redacted] [redacted]");
         let message = r#"saw hunter2, aHVudGVyMg== and "two\nlines""#;
         assert_eq!(
             scrub(message, &secret),

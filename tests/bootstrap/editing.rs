@@ -106,3 +106,28 @@ fn a_rejected_object_is_tried_again_when_its_crd_changes() {
     // The retry that comes once a minute would get here too, but only after a summary line.
     assert_eq!(run.lines_with("After 1m"), [""; 0]);
 }
+
+#[test]
+fn once_a_minute_a_rejected_object_is_tried_again_and_a_summary_is_logged() {
+    let scene = Scene::new();
+    let service = |name| {
+        let spec = json!({"spec": {"clusterIP": "10.96.77.7", "ports": [{"port": 80}]}});
+        with(
+            lab::objects::object("v1", "Service", &scene.namespace, name),
+            spec,
+        )
+    };
+    scene.cluster.create(&service("squatter"));
+    let wanted = scene.put("wanted.yaml", service("wanted"));
+    scene.put("late.yaml", scene.late_config_map("late"));
+
+    let mut run = scene.host.apply(&[]);
+    run.wait_for_output("rejected");
+    run.wait_for_output("waiting");
+    let said = run.output().lines().count();
+    // Neither a file nor a CRD changes, so only the clock can bring the next try.
+    scene.cluster.delete(&service("squatter"));
+    scene.wait_for(&mut run, &wanted);
+    run.wait_for_output("After 1m");
+    assert_eq!(run.output().lines().count(), said + 1, "{}", run.output());
+}

@@ -74,7 +74,9 @@ fn serve(authority: &Authority, requests: Vec<Value>, writes: Arc<Mutex<Vec<Stri
         } else {
             named
                 .next()
-                .map_or((404, json!({})), |found| (200, found.clone()))
+                .map_or((404, json!({"kind": "Status"})), |found| {
+                    (200, found.clone())
+                })
         };
         respond(out, code, &[], body.to_string().as_bytes())
     })

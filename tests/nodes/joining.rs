@@ -47,7 +47,7 @@ fn a_node_that_asks_for_no_serving_certificate_is_not_held_up_by_strangers() {
     let with_token = Ask::client("plain").but(|ask| {
         ask.requestor = "system:bootstrap:abcdef".into();
         ask.groups = vec!["system:bootstrappers", "system:bootstrappers:kubeadm"];
-        ask.usages.push("key encipherment");
+        ask.usages.reverse();
     });
     with_token.send(cluster, "plain-client");
     let forged = Ask::serving("plain", &["plain"]).but(|ask| ask.requestor = "stranger".into());
@@ -89,6 +89,12 @@ fn nothing_is_asked_of_the_api_while_nothing_happens() {
 
     // A server whose caches are still filling turns watches away at first.
     let requests = || cluster.requests_by(&host.user);
+    // Kubernetes 1.22 logs a quiet watch only when it ends.
+    let last_verb = if cluster.minor_version() > 22 {
+        "watch"
+    } else {
+        "list"
+    };
     for resource in [
         "certificatesigningrequests",
         "nodes",
@@ -99,7 +105,7 @@ fn nothing_is_asked_of_the_api_while_nothing_happens() {
             let latest = requests()
                 .into_iter()
                 .rfind(|request| request.resource == resource);
-            latest.is_some_and(|request| request.verb == "watch" && request.code == 200)
+            latest.is_some_and(|request| request.verb == last_verb && request.code == 200)
         });
     }
     let (asked, said) = (requests().len(), run.output());

@@ -27,7 +27,7 @@ impl Ask {
             signer: "kubernetes.io/kube-apiserver-client-kubelet",
             requestor: BOOTSTRAPPER.into(),
             groups: Vec::new(),
-            usages: vec!["digital signature", "client auth"],
+            usages: vec!["digital signature", "key encipherment", "client auth"],
             params: params(node, &[]),
             tamper: |pem| pem,
         }
@@ -38,7 +38,8 @@ impl Ask {
             signer: "kubernetes.io/kubelet-serving",
             requestor: format!("system:node:{node}"),
             groups: vec!["system:nodes"],
-            usages: vec!["digital signature", "server auth"],
+            // Older signers insist on key encipherment.
+            usages: vec!["digital signature", "key encipherment", "server auth"],
             params: params(node, hosts),
             tamper: |pem| pem,
         }
