@@ -72,7 +72,10 @@ pub async fn within<T>(
     tokio::select! {
         biased;
         result = work => Ok(result),
-        () = expiry(limit) => Err(Failure::failed(format!("timed out after {} waiting for {what}", show(limit)))),
+        () = expiry(limit) => {
+            let cause = format!("timed out after {} waiting for {what}", show(limit));
+            Err(Failure::failed(cause))
+        }
     }
 }
 

@@ -139,7 +139,9 @@ impl Engine {
                 .next_due()
                 .map_or(next_tick, |due| due.min(next_tick));
             tokio::select! {
-                Some((position, (outcome, notes))) = jobs.next() => self.record(&observer, position, outcome, notes)?,
+                Some((position, (outcome, notes))) = jobs.next() => {
+                    self.record(&observer, position, outcome, notes)?;
+                }
                 () = observer.wake.notified() => {}
                 () = self.steering.changed.notified() => self.replan = true,
                 () = self.changes.next() => drop(self.reload()),
@@ -178,21 +180,16 @@ impl Engine {
         let now = Instant::now();
         self.take_second_looks(observer, now);
         self.schedule.tick(now);
-        let readiness = self.readiness(observer);
-        let over = self
-            .schedule
-            .waits()
-            .filter(|(wait, first)| readiness.obstacle(first).as_ref() != Some(wait));
-        for wait in over.map(|(wait, _)| wait.clone()).collect::<Vec<Wait>>() {
+        for wait in self.readiness(observer).ended_waits() {
             self.schedule.release(&wait);
         }
 
+        if self.replan || !observer.has_answered() {
+            return;
+        }
+
         let concurrency = usize::from(self.settings.concurrency);
-        while let Some(position) = self
-            .schedule
-            .next(concurrency)
-            .filter(|_| !self.replan && observer.has_answered())
-        {
+        while let Some(position) = self.schedule.next(concurrency) {
             let (readiness, entry) = (self.readiness(observer), &self.schedule.entries()[position]);
             let step = &entry.step;
             if (concurrency == 1 || step.stage == Stage::Admission) && readiness.has_stragglers() {

@@ -50,6 +50,13 @@ impl<'a> Readiness<'a> {
         self.endangered_by(entry).map(|_| Wait::Webhook(id.clone()))
     }
 
+    /// One object stands for all that share its wait.
+    pub fn ended_waits(&self) -> Vec<Wait> {
+        let waits = self.schedule.waits();
+        let ended = waits.filter(|(wait, first)| self.obstacle(first).as_ref() != Some(wait));
+        ended.map(|(wait, _)| wait.clone()).collect()
+    }
+
     fn kind_is_missing(&self, api_version: &str, kind: &GroupKind) -> bool {
         let aggregated = self.observer.aggregated(api_version);
         if matches!(aggregated, Some((_, Err(_)))) {
@@ -182,35 +189,41 @@ impl<'a> Readiness<'a> {
     }
 
     pub fn describe(&self, wait: &Wait) -> Diagnosis {
-        let (cause, fix) = match wait {
+        let (cause, mut fix) = match wait {
             Wait::Kind { api_version, kind } => self.describe_kind(api_version, kind),
-            Wait::Object(id) => {
-                let unknown = self.schedule.find(id).is_none().then(|| self.observer.exists(id).err()).flatten();
-                let cause = match unknown {
-                    Some(why) => format!("{id} cannot be looked up: {why}"),
-                    None => format!("{id} does not exist yet"),
-                };
-                (cause, "wait for its operator to create it, or add a manifest for it".into())
-            }
-            Wait::Turn(kind) => (format!("the server holds an earlier {}", kind.kind), "wait".into()),
+            Wait::Object(id) => self.describe_object(id),
+            Wait::Turn(kind) => (
+                format!("the server holds an earlier {}", kind.kind),
+                "wait".into(),
+            ),
             Wait::Webhook(_) => (
-                "it fails closed, has no endpoints yet, and would block objects that are still to come".into(),
+                "it fails closed, has no endpoints yet, and would block objects \
+                 that are still to come"
+                    .into(),
                 "let those objects be stored, or start the webhook's server".into(),
             ),
         };
-        match self
-            .provider(wait)
-            .filter(|entry| matches!(entry.standing, Standing::Rejected(_)))
+        if let Some(provider) = self.provider(wait)
+            && matches!(provider.standing, Standing::Rejected(_))
         {
-            Some(rejected) => Diagnosis {
-                cause,
-                fix: format!(
-                    "correct {}, which was rejected",
-                    rejected.step.object.place()
-                ),
-            },
-            None => Diagnosis { cause, fix },
+            fix = format!(
+                "correct {}, which was rejected",
+                provider.step.object.place()
+            );
         }
+        Diagnosis { cause, fix }
+    }
+
+    fn describe_object(&self, id: &ObjectId) -> (String, String) {
+        let is_planned = self.schedule.find(id).is_some();
+        let cause = match (!is_planned).then(|| self.observer.exists(id)) {
+            Some(Err(why)) => format!("{id} cannot be looked up: {why}"),
+            _ => format!("{id} does not exist yet"),
+        };
+        (
+            cause,
+            "wait for its operator to create it, or add a manifest for it".into(),
+        )
     }
 
     fn describe_kind(&self, api_version: &str, kind: &GroupKind) -> (String, String) {

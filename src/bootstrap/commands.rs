@@ -32,9 +32,9 @@ pub fn preview(state: &State, request: &Request) -> Result<Vec<String>, String> 
                 .collect()
         }
         Request::Restart { force: false } if state.extinguished => {
-            return Err("the temporary control plane was torn down, and a second one could harm the running cluster; \
-                to light it all the same, add --force"
-                .into());
+            let refusal = "the temporary control plane was torn down, and a second one could \
+                harm the running cluster; to light it all the same, add --force";
+            return Err(refusal.into());
         }
         Request::Restart { .. } => {
             let lighting = Lighting::plan(state, Edits::Overwrite).map_err(explain)?;

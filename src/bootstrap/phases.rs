@@ -169,8 +169,11 @@ impl Run<'_> {
             }
         };
         let (completion, is_complete) = watch::channel(false);
+        let applying = engine.keep_applied(&api, |complete| {
+            completion.send_replace(complete);
+        });
         tokio::select! {
-            failure = engine.keep_applied(&api, |complete| _ = completion.send_replace(complete)) => return Err(failure),
+            failure = applying => return Err(failure),
             result = self.hand_off(&api, is_complete) => result?,
             never = approving => match never {},
         }

@@ -28,7 +28,8 @@ Exit status: 0 done, 1 failed or timed out, 2 usage, 3 the input needs a person.
 
 /// Bootstraps a Kubernetes or OpenShift control plane on first boot, then hands off.
 #[derive(Parser)]
-#[command(name = "pilotlight", bin_name = "pilotlight", version, max_term_width = 80, after_help = OVERVIEW)]
+#[command(name = "pilotlight", bin_name = "pilotlight", version)]
+#[command(max_term_width = 80, after_help = OVERVIEW)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -114,7 +114,7 @@ impl ApiError {
             _ if mentions("tunnel") => {
                 (Link::Broken, format!("the proxy did not connect: {cause}"))
             }
-            // A reset, an early end and a broken pipe are one fault, and one text keeps it one cause.
+            // A reset, an early end and a broken pipe are one fault, so they share one text.
             _ => (Link::Broken, "the connection broke".into()),
         };
         Self::Link { link, detail }

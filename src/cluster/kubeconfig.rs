@@ -215,7 +215,9 @@ fn credentials(
     };
     let has_plugin = user["exec"].is_object() || user["auth-provider"].is_object();
     if has_plugin && token.is_none() && key.is_empty() {
-        return Err("its user needs a credential plugin, and pilotlight runs none; give it a token or a client certificate".into());
+        let cause = "its user needs a credential plugin, and pilotlight runs none; \
+            give it a token or a client certificate";
+        return Err(cause.into());
     }
     let embedded = |pem: &[u8]| (!pem.is_empty()).then(|| BASE64_STANDARD.encode(pem));
     Ok(AuthInfo {

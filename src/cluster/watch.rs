@@ -313,7 +313,8 @@ struct Events {
 impl Events {
     async fn open(api: &Api, path: &str, query: &Query, version: &str) -> Result<Self, ApiError> {
         let url = format!(
-            "{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}{}",
+            "{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}\
+             &resourceVersion={}{}",
             escape(version),
             query.selector,
         );

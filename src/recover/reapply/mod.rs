@@ -16,9 +16,9 @@ use crate::cluster::discovery::{Discovery, Resource};
 use crate::cluster::{Api, ApiError, kubeconfig};
 use crate::failure::Failure;
 use crate::host::manifests::{self, Manifests};
-use crate::json::Lenient;
+
 use crate::plan::{Plan, Step};
-use crate::repair::{Mender, Mode, Scope};
+use crate::repair::{Mender, Mode, Scope, schema};
 use crate::report::Kind;
 use crate::state::control::{self, Request};
 use crate::state::{State, StateDir};
@@ -171,10 +171,10 @@ impl Reapplication {
         let crd = crd
             .map_err(|error| self.refusal(step, &error))?
             .unwrap_or_default();
-        let mut versions = crd["spec"]["versions"].list().iter();
-        let Some(version) = versions.find(|entry| entry["name"] == step.object.version()) else {
+        let version = schema::version(&crd, step.object.version());
+        if version.is_null() {
             return Ok((body, false));
-        };
+        }
         let mut mender = Mender::new(version, Scope::of(self.repair), body);
         mender.mend_by_schema();
         Ok((mender.object, step.object.has_status))
