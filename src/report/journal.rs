@@ -16,12 +16,6 @@ impl Journal {
         ))
     }
 
-    pub fn behind_stderr() -> Option<Self> {
-        systemd_journal_logger::connected_to_journal()
-            .then(Self::connect)
-            .flatten()
-    }
-
     pub fn send(&self, event: &Event) -> std::io::Result<()> {
         let mut fields = vec![
             ("MESSAGE_ID", event.kind.message_id()),

@@ -32,6 +32,7 @@ pub struct Reporter(Rc<RefCell<Sinks>>);
 
 struct Sinks {
     journal: Option<Journal>,
+    stderr_is_journal: bool,
     console: Console,
     supervisor: Supervisor,
     records: Option<Records>,
@@ -45,10 +46,11 @@ struct Sinks {
 }
 
 impl Reporter {
-    /// Writes to the journal when stderr leads there, and otherwise to stderr.
+    /// Writes to the journal if there is one, and to stderr unless that leads there too.
     pub fn new() -> Self {
         Self(Rc::new(RefCell::new(Sinks {
-            journal: Journal::behind_stderr(),
+            journal: Journal::connect(),
+            stderr_is_journal: systemd_journal_logger::connected_to_journal(),
             console: Console::new(),
             supervisor: Supervisor::new(),
             records: None,
@@ -151,11 +153,11 @@ impl Sinks {
         if let Some(phase) = self.phase {
             event = event.with("PHASE", phase.name());
         }
-        if self
+        let is_journalled = self
             .journal
             .as_ref()
-            .is_none_or(|journal| journal.send(&event).is_err())
-        {
+            .is_some_and(|journal| journal.send(&event).is_ok());
+        if !is_journalled || !self.stderr_is_journal {
             self.console.print(&event, self.started.elapsed());
         }
     }

@@ -12,6 +12,15 @@ use crate::scene::{NO_GATES, Scene};
 const WITH_JOURNALD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bootstrap/with-journald");
 const CATALOG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/units/pilotlight.catalog");
 
+const PRIVATE_JOURNAL: [&str; 6] = [
+    "unshare",
+    "-rmpf",
+    "--kill-child",
+    "--mount-proc",
+    WITH_JOURNALD,
+    CATALOG,
+];
+
 #[test]
 fn entries_have_fields_ids_and_explanations_and_end_with_the_diagnosis() {
     let scene = Scene::for_start();
@@ -25,15 +34,7 @@ fn entries_have_fields_ids_and_explanations_and_end_with_the_diagnosis() {
     let agent = scene
         .host
         .start_command(&[NO_GATES, "--assets-create-timeout=3s"]);
-    let private = [
-        "unshare",
-        "-rmpf",
-        "--kill-child",
-        "--mount-proc",
-        WITH_JOURNALD,
-        CATALOG,
-    ];
-    let mut run = Run::spawn(wrap(&private, &agent));
+    let mut run = Run::spawn(wrap(&PRIVATE_JOURNAL, &agent));
     assert!(matches!(run.wait().code(), Some(1 | 3)), "{}", run.output());
     let read = |name| {
         fs::read_to_string(scene.host.root().join(name)).unwrap_or_else(|_| run.fail("no journal"))
@@ -88,4 +89,23 @@ fn entries_have_fields_ids_and_explanations_and_end_with_the_diagnosis() {
         read("explained.txt").matches("Subject: ").count(),
         entries.len()
     );
+}
+
+#[test]
+fn a_run_started_by_hand_speaks_to_the_journal_and_to_stderr() {
+    let scene = Scene::new();
+    scene.put("a.yaml", scene.config_map("a"));
+    let by_hand = wrap(
+        &["sh", "-c", r#"exec "$@" 2>stderr.txt"#, "sh"],
+        &scene.host.apply_command(&[]),
+    );
+    Run::spawn(wrap(&PRIVATE_JOURNAL, &by_hand)).expect_exit(0);
+    for file in ["journal.json", "stderr.txt"] {
+        let said = fs::read_to_string(scene.host.root().join(file)).unwrap();
+        assert_eq!(
+            said.matches("Applied the manifests").count(),
+            1,
+            "{file}: {said}"
+        );
+    }
 }
