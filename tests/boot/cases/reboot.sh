@@ -20,6 +20,7 @@ step the_flag_arrived_as_text "$awkward_flag"
 step the_empty_status_is_repaired
 step journalctl_explains_the_repair
 step only_the_first_master_has_joined
+step doctor_names_and_recover_mends_a_broken_host /opt/bin/pilotlight
 
 step reboot_host bootstrap
 step it_resumes

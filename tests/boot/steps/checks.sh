@@ -159,9 +159,26 @@ the_extracted_program_runs() { # PATH
     expect "$1" "$(on bootstrap "$1" echo works)" works
 }
 
+doctor_names_and_recover_mends_a_broken_host() { # BINARY
+    local pod=bootstrap/etc/kubernetes/manifests/kube-scheduler.yaml findings id
+    on bootstrap systemctl stop pilotlight kubelet
+    rm "$pod"
+    findings=$(on bootstrap "$1" doctor --output json) && fail "doctor found no error"
+    for id in kubelet-down static-pod-missing agent-dead; do
+        expect_part "doctor" "$findings" "\"$id\""
+    done
+    expect_part "doctor's cure" "$findings" "systemctl"
+
+    on bootstrap systemctl start kubelet
+    on bootstrap "$1" recover restart --yes
+    [[ -e $pod ]] || fail "recover did not restore $pod"
+    wait_until prints 1 count_events resumed
+}
+
 it_resumes() {
     the_service_is_up
-    wait_until prints 1 count_events resumed
+    # The first time was at recover's request.
+    wait_until prints 2 count_events resumed
     expect "boots in the journal" "$(entries 'map(._BOOT_ID) | unique | length')" 2
 }
 
