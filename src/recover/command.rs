@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::proposal::{journal, read};
+use super::record::{journal, read};
 use crate::bootstrap::commands;
 use crate::failure::Failure;
 use crate::host::systemd;

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use super::command::Command;
 use super::reapply::Reapplication;
+use super::record::read;
 use super::targets::Targets;
 use crate::failure::Failure;
 use crate::host::manifests::Manifests;
 use crate::plan::Plan;
-use crate::report::{Event, Kind, Reporter};
+
 use crate::state::control::Request;
 use crate::state::{State, StateDir};
 
@@ -85,15 +86,6 @@ impl Proposal {
             Work::Reapply(reapplication) => reapplication.perform(&self.dir, done).await,
         }
     }
-}
-
-/// The journal is a record and no precondition: a host without one can still be recovered.
-pub(super) fn journal(kind: Kind, message: &str) {
-    Reporter::journal_only(&Event::new(kind, message));
-}
-
-pub(super) fn read(dir: &StateDir) -> Result<State, Failure> {
-    dir.read()?.ok_or_else(|| super::never_started(dir))
 }
 
 /// A running agent checks this itself. Without one, it keeps root from leaving files that the

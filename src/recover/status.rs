@@ -28,7 +28,9 @@ pub enum Standing {
 
 impl Snapshot {
     pub fn take(dir: &StateDir) -> Result<Self, Failure> {
-        let state = dir.read()?.ok_or_else(|| super::never_started(dir))?;
+        let state = dir
+            .read()?
+            .ok_or_else(|| super::record::never_started(dir))?;
         Ok(Self {
             agent_is_alive: dir.agent_is_alive(state.agent.pid),
             progress: dir.progress(),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::proposal::journal;
+use super::record::journal;
 use super::redact::Redactor;
 use super::targets::Targets;
 use crate::apply;
