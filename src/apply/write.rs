@@ -85,7 +85,7 @@ impl Job {
                     status: scope.status && !separate_status,
                     ..scope
                 },
-                self.value(resource),
+                resource.body(&self.object),
             )
         });
         let created = self.create(resource, mender.as_mut()).await;
@@ -129,17 +129,6 @@ impl Job {
         Ok(Outcome::Done)
     }
 
-    /// The object as it is sent: a cluster-scoped one has no namespace.
-    fn value(&self, resource: &Resource) -> Value {
-        let mut value = self.object.value();
-        if let Some(Value::Object(metadata)) =
-            value.get_mut("metadata").filter(|_| !resource.namespaced)
-        {
-            metadata.remove("namespace");
-        }
-        value
-    }
-
     async fn create(
         &self,
         resource: &Resource,
@@ -158,7 +147,11 @@ impl Job {
             None if resource.namespaced || self.object.id.namespace.is_empty() => {
                 self.api.post(&path, self.object.body.clone()).await
             }
-            None => self.api.post(&path, self.value(resource).to_string()).await,
+            None => {
+                self.api
+                    .post(&path, resource.body(&self.object).to_string())
+                    .await
+            }
         }
     }
 

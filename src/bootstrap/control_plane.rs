@@ -126,7 +126,7 @@ fn wanted(settings: &Settings) -> Result<Vec<Wanted>, Failure> {
         .map(|copy| (copy, false))
         .chain(pods.into_iter().map(|copy| (copy, true)));
     let read = |((source, path), is_pod): ((PathBuf, PathBuf), bool)| {
-        let bytes = files::read(&source, MAX_FILE_BYTES).map_err(unreadable_asset)?;
+        let bytes = files::read(&source, MAX_FILE_BYTES).map_err(FileError::into_bad_input)?;
         let pod = is_pod.then(|| PodFingerprint {
             sha256: text::sha256(&bytes),
             name: pod_name(&bytes),
@@ -157,7 +157,7 @@ fn copies(from: &Path, to: &Path) -> Result<Vec<(PathBuf, PathBuf)>, Failure> {
         .into_iter()
         .find(|error| !error.is_not_found())
     {
-        return Err(unreadable_asset(error));
+        return Err(error.into_bad_input());
     }
     let target = |file: PathBuf| Some((to.join(file.strip_prefix(from).ok()?), file));
     Ok(tree
@@ -166,10 +166,6 @@ fn copies(from: &Path, to: &Path) -> Result<Vec<(PathBuf, PathBuf)>, Failure> {
         .filter_map(target)
         .map(|(target, file)| (file, target))
         .collect())
-}
-
-fn unreadable_asset(error: FileError) -> Failure {
-    Failure::needs_person(&error).with_fix(error.fix())
 }
 
 fn pod_name(bytes: &[u8]) -> Option<String> {

@@ -34,14 +34,7 @@ pub async fn start(mut settings: Settings, dir: &StateDir) -> Result<(), Failure
         return Ok(());
     }
 
-    let logs = settings
-        .logs_dir
-        .clone()
-        .or_else(|| process::unit_directory("LOGS_DIRECTORY"));
-    let records = Records::start(
-        &logs.unwrap_or_else(|| "/var/log/openshift".into()),
-        settings.parent_service.as_deref(),
-    );
+    let records = Records::start(&settings.logs_folder(), settings.parent_service.as_deref());
     reporter.persist(dir.progress_file(), dir.progress(), records);
     reporter.supervise(run(&settings, &store, &reporter)).await
 }

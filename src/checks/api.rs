@@ -2,7 +2,7 @@
 
 use super::{DEADLINE, Finding, host};
 use crate::cluster::kubeconfig::Kubeconfig;
-use crate::cluster::{Api, ApiError, Link, Refusal};
+use crate::cluster::{Api, ApiError, Link};
 use crate::host::proxy;
 use crate::text::shell_word;
 
@@ -32,8 +32,8 @@ pub async fn health(api: &Api, kubeconfig: &Kubeconfig) -> Health {
     }
     match &error {
         _ if etcd_fails => Health::Unusable(not_ready(&address, &["etcd"])),
-        ApiError::Refused(refusal) if !failing_checks(refusal).is_empty() => {
-            Health::Unready(not_ready(&address, &failing_checks(refusal)))
+        ApiError::Refused(refusal) if !refusal.failing_checks().is_empty() => {
+            Health::Unready(not_ready(&address, &refusal.failing_checks()))
         }
         ApiError::Refused(refusal) if [401, 403].contains(&refusal.code) => {
             let summary = "the API server does not accept the kubeconfig's credentials";
@@ -80,13 +80,6 @@ pub fn proxy_in_the_way(kubeconfig: &Kubeconfig) -> Option<Finding> {
         url.trim_end_matches('/')
     );
     Some(Finding::warning("proxy-in-the-way", summary).with_fix(fix))
-}
-
-fn failing_checks(refusal: &Refusal) -> Vec<&str> {
-    let lines = refusal.text.iter().flat_map(|text| text.lines());
-    lines
-        .filter_map(|line| line.strip_prefix("[-]")?.split(' ').next())
-        .collect()
 }
 
 fn not_ready(address: &str, checks: &[&str]) -> Finding {

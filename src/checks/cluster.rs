@@ -8,6 +8,7 @@ use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
 use super::{DEADLINE, Finding, Severity};
 use crate::cluster::{API_SERVICES, Api, ApiError, CSRS, NODES, escape};
+use crate::handoff::is_master;
 use crate::json::Lenient;
 use crate::state::Progress;
 use crate::text::{self, shell_word};
@@ -200,11 +201,6 @@ impl Survey<'_> {
 
     async fn masters(&self) -> Outcome {
         let nodes = self.api.get(NODES).await?;
-        let is_master = |node: &&Value| {
-            let labels = &node["metadata"]["labels"];
-            let has = |role| labels[format!("node-role.kubernetes.io/{role}")].is_string();
-            has("master") || has("control-plane")
-        };
         let describe = |node: &Value| {
             let name = node["metadata"]["name"].text();
             let look = self.command(&format!("describe node/{}", shell_word(name)));
@@ -217,7 +213,7 @@ impl Survey<'_> {
             .because(node.condition_reason("Ready", "its kubelet has not said why"))
             .with_fix(look)
         };
-        let masters = nodes["items"].list().iter().filter(is_master);
+        let masters = nodes["items"].list().iter().filter(|node| is_master(node));
         let unready = masters.filter(|node| !node.condition_holds("Ready"));
         Ok(unready.map(describe).collect())
     }

@@ -135,10 +135,7 @@ impl Api {
                 "what answers is not a Kubernetes API server",
             )),
             Err(ApiError::Refused(mut refusal)) => {
-                let lines = refusal.text.iter().flat_map(|text| text.lines());
-                let failing: Vec<&str> = lines
-                    .filter_map(|line| line.strip_prefix("[-]")?.split(' ').next())
-                    .collect();
+                let failing = refusal.failing_checks();
                 if !failing.is_empty() {
                     refusal.message = format!("/readyz fails: {}", text::some_of(failing, 4));
                 }

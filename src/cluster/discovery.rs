@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{Api, ApiError, escape};
 use crate::json::Lenient;
-use crate::manifest::{GroupKind, ObjectId};
+use crate::manifest::{GroupKind, Object, ObjectId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resource {
@@ -36,6 +37,17 @@ impl Resource {
 
     pub fn item(&self, id: &ObjectId) -> String {
         format!("{}/{}", self.collection(id), escape(&id.name))
+    }
+
+    /// The object as it is sent: a cluster-scoped one has no namespace.
+    pub fn body(&self, object: &Object) -> Value {
+        let mut value = object.value();
+        if !self.namespaced
+            && let Some(Value::Object(metadata)) = value.get_mut("metadata")
+        {
+            metadata.remove("namespace");
+        }
+        value
     }
 
     fn everywhere(&self) -> String {
@@ -72,7 +84,7 @@ pub async fn listing(api: &Api, api_version: &str) -> Result<Listing, ApiError> 
         .list()
         .iter()
         .filter(|resource| !resource["name"].text().contains('/'));
-    let entry = |resource: &serde_json::Value| {
+    let entry = |resource: &Value| {
         let (plural, namespaced) = (
             resource["name"].text().into(),
             resource["namespaced"] == true,

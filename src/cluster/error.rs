@@ -44,6 +44,16 @@ pub struct Refusal {
     pub text: Option<String>,
 }
 
+impl Refusal {
+    /// The names of the checks that a reply from /readyz marks as failing.
+    pub fn failing_checks(&self) -> Vec<&str> {
+        let lines = self.text.iter().flat_map(|text| text.lines());
+        lines
+            .filter_map(|line| line.strip_prefix("[-]")?.split(' ').next())
+            .collect()
+    }
+}
+
 impl ApiError {
     pub fn refusal(&self) -> Option<&Refusal> {
         match self {

@@ -19,12 +19,17 @@ pub struct Master {
     pub address: Option<IpAddr>,
 }
 
+pub fn is_master(node: &Value) -> bool {
+    let labels = &node["metadata"]["labels"];
+    let has = |role| labels[format!("node-role.kubernetes.io/{role}")].is_string();
+    has("master") || has("control-plane")
+}
+
 /// `None` for a Node that is not a master.
 pub fn master(node: &Value) -> Option<Master> {
-    let labels = &node["metadata"]["labels"];
-    labels
-        .get("node-role.kubernetes.io/master")
-        .or(labels.get("node-role.kubernetes.io/control-plane"))?;
+    if !is_master(node) {
+        return None;
+    }
     let ready = match node.condition_holds("Ready") {
         _ if !node["metadata"]["deletionTimestamp"].is_null() => Err("being deleted".into()),
         true => Ok(()),

@@ -19,6 +19,7 @@ use crate::state::Settings;
 use crate::state::progress::Gate;
 use crate::state::values::ProbeMode;
 use gates::Master;
+pub use gates::is_master;
 use probe::Probe;
 use requirements::Requirements;
 use verdict::Verdict;

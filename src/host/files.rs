@@ -6,6 +6,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use crate::failure::Failure;
+
 /// An I/O error that names what was tried, and on which file.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action} {}: {}", path.display(), crate::text::root_cause(error))]
@@ -30,6 +32,11 @@ impl FileError {
         self.error.kind() == io::ErrorKind::NotFound
     }
 
+    /// For a file that the user supplies: trying again will not make it readable.
+    pub fn into_bad_input(self) -> Failure {
+        Failure::needs_person(&self).with_fix(self.fix())
+    }
+
     pub fn fix(&self) -> &'static str {
         use io::ErrorKind::*;
         match self.error.kind() {
@@ -44,7 +51,7 @@ impl FileError {
     }
 }
 
-impl From<FileError> for crate::failure::Failure {
+impl From<FileError> for Failure {
     fn from(error: FileError) -> Self {
         Self::failed(&error).with_fix(error.fix())
     }

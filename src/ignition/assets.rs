@@ -22,7 +22,7 @@ impl Assets {
     pub fn read(root: &Path) -> Result<Self, Failure> {
         let tree = files::tree(root);
         if let Some(error) = tree.unreadable.into_iter().next() {
-            return Err(unreadable(error));
+            return Err(error.into_bad_input());
         }
         if tree.files.is_empty() {
             return Err(
@@ -37,7 +37,7 @@ impl Assets {
             left_out: Vec::new(),
         };
         for path in &tree.files {
-            let bytes = files::read(path, LARGEST_FILE).map_err(unreadable)?;
+            let bytes = files::read(path, LARGEST_FILE).map_err(FileError::into_bad_input)?;
             assets.files.push((relative(root, path)?, bytes));
         }
         for folder in &tree.folders {
@@ -62,10 +62,6 @@ impl Assets {
         }
         Ok(())
     }
-}
-
-pub fn unreadable(error: FileError) -> Failure {
-    Failure::needs_person(&error).with_fix(error.fix())
 }
 
 fn relative(root: &Path, path: &Path) -> Result<String, Failure> {

@@ -20,7 +20,7 @@ pub use images::Images;
 use start_flags::StartFlags;
 
 use crate::failure::Failure;
-use crate::host::files;
+use crate::host::files::{self, FileError};
 use crate::text;
 
 const LARGEST_INPUT: u64 = 256 << 20;
@@ -82,7 +82,7 @@ pub fn generate(request: &Request) -> Result<Generated, Failure> {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, Failure> {
-    files::read(path, LARGEST_INPUT).map_err(assets::unreadable)
+    files::read(path, LARGEST_INPUT).map_err(FileError::into_bad_input)
 }
 
 fn add_assets(

@@ -6,6 +6,7 @@ use super::host_path::HostPath;
 use super::start_flags::StartFlags;
 use super::unit_file::{self, UnitFile};
 use crate::failure::Failure;
+use crate::state::settings::{DEFAULT_LOGS_DIR, DEFAULT_STATE_DIR};
 
 pub const MAIN_UNIT: &str = "pilotlight.service";
 
@@ -31,7 +32,7 @@ pub fn add_service(
     for flag in flags.0.iter().filter(|flag| flag.name() != "--asset-dir") {
         start.extend(flag.words().iter().map(String::as_str));
     }
-    let state = flags.folder("--state-dir", "/var/lib/pilotlight")?;
+    let state = flags.folder("--state-dir", DEFAULT_STATE_DIR)?;
     let writable = writable_folders(flags)?;
     let unit = UnitFile::new(SERVICE)
         .set("ConditionPathExists", format!("!{state}/handed-off"))
@@ -53,8 +54,8 @@ fn writable_folders(flags: &StartFlags) -> Result<Vec<String>, Failure> {
         secrets.parent(),
     ];
     for (name, default) in [
-        ("--state-dir", "/var/lib/pilotlight"),
-        ("--logs-dir", "/var/log/openshift"),
+        ("--state-dir", DEFAULT_STATE_DIR),
+        ("--logs-dir", DEFAULT_LOGS_DIR),
     ] {
         if flags.has(name) {
             folders.push(flags.folder(name, default)?);

@@ -79,13 +79,14 @@ impl Access {
 }
 
 fn registries_files(paths: &AccessPaths) -> Result<Vec<(PathBuf, String)>, Failure> {
-    let drop_ins = files::with_extension(&paths.drop_in_folder(), "conf").map_err(unreadable)?;
+    let drop_ins = files::with_extension(&paths.drop_in_folder(), "conf")
+        .map_err(FileError::into_bad_input)?;
     let mut texts = Vec::new();
     for path in [paths.registries_conf.clone()].into_iter().chain(drop_ins) {
         match files::read(&path, LARGEST_FILE) {
             Ok(bytes) => texts.push((path, String::from_utf8_lossy(&bytes).into_owned())),
             Err(error) if error.is_not_found() || is_masked(&path) => {}
-            Err(error) => return Err(unreadable(error)),
+            Err(error) => return Err(error.into_bad_input()),
         }
     }
     Ok(texts)
@@ -103,7 +104,7 @@ fn auth_files(named: Option<&Path>) -> Result<Vec<AuthFile>, Failure> {
     for path in named.map_or_else(usual_auth_files, |path| vec![path]) {
         let bytes = match files::read(&path, LARGEST_FILE) {
             Ok(bytes) => bytes,
-            Err(error) if is_named => return Err(unreadable(error)),
+            Err(error) if is_named => return Err(error.into_bad_input()),
             // Most of the usual places are empty, or belong to root.
             Err(_) => continue,
         };
@@ -142,8 +143,4 @@ fn usual_auth_files() -> Vec<PathBuf> {
 fn variable(name: &str) -> Option<PathBuf> {
     let value = std::env::var_os(name).filter(|value| !value.is_empty());
     value.map(PathBuf::from)
-}
-
-fn unreadable(error: FileError) -> Failure {
-    Failure::needs_person(&error).with_fix(error.fix())
 }

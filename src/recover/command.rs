@@ -108,8 +108,7 @@ fn copy_damaged_state(dir: &StateDir) -> Result<Option<String>, Failure> {
     let Err(damage @ StateError::Damaged { .. }) = dir.read() else {
         return Ok(None);
     };
-    let now = jiff::Timestamp::now().as_millisecond();
-    let aside = dir.path().join(format!("state.json.damaged-{now}"));
+    let aside = dir.place_for_damaged();
     let copied = std::fs::copy(dir.state_file(), &aside);
     copied.map_err(crate::host::files::FileError::on("write", &aside))?;
     let message = format!("{damage}; it is kept as {}", aside.display());

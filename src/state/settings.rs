@@ -101,6 +101,8 @@ pub struct Settings {
 }
 
 pub const DEFAULT_POD_MANIFEST_PATH: &str = "/etc/kubernetes/manifests";
+pub const DEFAULT_LOGS_DIR: &str = "/var/log/openshift";
+pub const DEFAULT_STATE_DIR: &str = "/var/lib/pilotlight";
 pub const DEFAULT_SECRETS_DIR: &str = "/etc/kubernetes/bootstrap-secrets";
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
@@ -163,6 +165,12 @@ impl Settings {
                 *path = absolute;
             }
         }
+    }
+
+    pub fn logs_folder(&self) -> PathBuf {
+        let from_unit = || crate::host::process::unit_directory("LOGS_DIRECTORY");
+        let chosen = self.logs_dir.clone().or_else(from_unit);
+        chosen.unwrap_or_else(|| DEFAULT_LOGS_DIR.into())
     }
 
     pub fn assets(&self) -> Assets<'_> {

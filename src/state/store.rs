@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::settings::DEFAULT_STATE_DIR;
 use super::{FORMAT_VERSION, Lock, LockError, Phase, Progress, State};
 use crate::failure::Failure;
 use crate::host::files::{self, FileError};
@@ -56,11 +57,17 @@ impl StateDir {
         self.state_dir
             .clone()
             .or_else(from_unit)
-            .unwrap_or_else(|| "/var/lib/pilotlight".into())
+            .unwrap_or_else(|| DEFAULT_STATE_DIR.into())
     }
 
     pub fn state_file(&self) -> PathBuf {
         self.path().join("state.json")
+    }
+
+    /// A new name for a damaged state file.
+    pub fn place_for_damaged(&self) -> PathBuf {
+        let now = jiff::Timestamp::now().as_millisecond();
+        self.path().join(format!("state.json.damaged-{now}"))
     }
 
     pub fn progress_file(&self) -> PathBuf {
@@ -136,10 +143,7 @@ impl Store {
         let (stored, set_aside) = match dir.read() {
             Ok(stored) => (stored, None),
             Err(damage @ StateError::Damaged { .. }) => {
-                let aside = dir.path().join(format!(
-                    "state.json.damaged-{}",
-                    jiff::Timestamp::now().as_millisecond()
-                ));
+                let aside = dir.place_for_damaged();
                 std::fs::rename(dir.state_file(), &aside)
                     .map_err(FileError::on("set aside", &dir.state_file()))?;
                 (

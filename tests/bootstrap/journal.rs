@@ -4,22 +4,10 @@ use std::fs;
 
 use lab::Run;
 use lab::objects::{object, with};
-use lab::process::wrap;
+use lab::process::{with_journald, wrap};
 use serde_json::{Value, json};
 
 use crate::scene::{NO_GATES, Scene};
-
-const WITH_JOURNALD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bootstrap/with-journald");
-const CATALOG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/units/pilotlight.catalog");
-
-const PRIVATE_JOURNAL: [&str; 6] = [
-    "unshare",
-    "-rmpf",
-    "--kill-child",
-    "--mount-proc",
-    WITH_JOURNALD,
-    CATALOG,
-];
 
 #[test]
 fn entries_have_fields_ids_and_explanations_and_end_with_the_diagnosis() {
@@ -34,7 +22,7 @@ fn entries_have_fields_ids_and_explanations_and_end_with_the_diagnosis() {
     let agent = scene
         .host
         .start_command(&[NO_GATES, "--assets-create-timeout=3s"]);
-    let mut run = Run::spawn(wrap(&PRIVATE_JOURNAL, &agent));
+    let mut run = Run::spawn(with_journald(&agent));
     assert!(matches!(run.wait().code(), Some(1 | 3)), "{}", run.output());
     let read = |name| {
         fs::read_to_string(scene.host.root().join(name)).unwrap_or_else(|_| run.fail("no journal"))
@@ -99,7 +87,7 @@ fn a_run_started_by_hand_speaks_to_the_journal_and_to_stderr() {
         &["sh", "-c", r#"exec "$@" 2>stderr.txt"#, "sh"],
         &scene.host.apply_command(&[]),
     );
-    Run::spawn(wrap(&PRIVATE_JOURNAL, &by_hand)).expect_exit(0);
+    Run::spawn(with_journald(&by_hand)).expect_exit(0);
     for file in ["journal.json", "stderr.txt"] {
         let said = fs::read_to_string(scene.host.root().join(file)).unwrap();
         assert_eq!(

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
-use lab::process::wrap;
+use lab::process::with_journald;
 use lab::{Cluster, PATIENCE, until};
 use serde_json::Value;
 
@@ -19,8 +19,6 @@ use crate::observer::Observer;
 use crate::plan::{Fault, Plan, Step};
 use crate::world::World;
 
-const WITH_JOURNALD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bootstrap/with-journald");
-const CATALOG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/units/pilotlight.catalog");
 /// Short, so that a kill lands close behind the step that caused it.
 const TICK: Duration = Duration::from_micros(200);
 
@@ -108,17 +106,7 @@ fn agent_command(plan: &Plan, world: &World, clock: Option<&Clock>) -> Command {
             "KILL_JOURNALD_AFTER",
             format!("0.{:03}", plan.rng("journald").u32(30..120)),
         );
-        return wrap(
-            &[
-                "unshare",
-                "-rmpf",
-                "--kill-child",
-                "--mount-proc",
-                WITH_JOURNALD,
-                CATALOG,
-            ],
-            &command,
-        );
+        return with_journald(&command);
     }
     command
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use x509_parser::pem::Pem;
 
 use super::Bundle;
-use crate::host::{files, process};
+use crate::host::files;
 use crate::json::Lenient;
 use crate::manifest::{self, MAX_FILE_BYTES};
 use crate::recover::redact::is_secret_name;
@@ -39,10 +39,7 @@ pub fn add_all(bundle: &mut Bundle, dir: &StateDir, settings: &Settings) {
             .gaps
             .push(format!("the assets: {folder} is no folder"));
     }
-    let logs = (settings.logs_dir.clone())
-        .or_else(|| process::unit_directory("LOGS_DIRECTORY"))
-        .unwrap_or_else(|| "/var/log/openshift".into());
-    add_folder(bundle, "records", &logs, Holds::Records);
+    add_folder(bundle, "records", &settings.logs_folder(), Holds::Records);
     add_folder(bundle, "assets", &settings.asset_dir, Holds::Assets);
     add_folder(
         bundle,

@@ -158,12 +158,7 @@ impl Reapplication {
 
     /// The object, repaired as `start` would, and whether its status is the file's to set.
     async fn body(&self, step: &Step, resource: &Resource) -> Result<(Value, bool), Failure> {
-        let mut body = step.object.value();
-        if let (false, Some(Value::Object(metadata))) =
-            (resource.namespaced, body.get_mut("metadata"))
-        {
-            metadata.remove("namespace");
-        }
+        let body = resource.body(&step.object);
         let Some(path) = resource.crd() else {
             return Ok((body, false));
         };

@@ -156,3 +156,23 @@ impl Daemon {
         }
     }
 }
+
+/// `command` with its output led to a systemd-journald of its own; see the script `with-journald`.
+pub fn with_journald(command: &Command) -> Command {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/with-journald");
+    let catalog = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../units/pilotlight.catalog"
+    );
+    wrap(
+        &[
+            "unshare",
+            "-rmpf",
+            "--kill-child",
+            "--mount-proc",
+            script,
+            catalog,
+        ],
+        command,
+    )
+}
