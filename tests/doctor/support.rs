@@ -19,6 +19,9 @@ pub fn sealed(test: impl FnOnce()) {
         shell("if [ -d /run/systemd/system ]; then mount -t tmpfs none /run/systemd; fi");
         return test();
     }
+    // Nothing can be downloaded in there, so the servers must be in the cache by then.
+    lab::program("kube-apiserver");
+    crate::registry::program();
     let name = std::thread::current().name().unwrap().to_string();
     let mut command = Command::new("unshare");
     command

@@ -250,7 +250,8 @@ impl Drop for Registry {
     }
 }
 
-fn program() -> &'static str {
+/// The path of the registry, fetched on first use.
+pub fn program() -> &'static str {
     static PROGRAM: std::sync::OnceLock<String> = std::sync::OnceLock::new();
     PROGRAM.get_or_init(|| {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/find-registry");
