@@ -1,6 +1,7 @@
 //! The manifest engine: runs a plan against a server until every object exists.
 
 mod admission;
+pub mod mending;
 mod narrator;
 mod observer;
 mod outcome;

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::status::Schemas;
+use super::mending::Schemas;
 use crate::cluster::discovery::{Discovery, Resource};
 use crate::cluster::{API_SERVICES, Api, CRDS, Query, Watch, escape};
 use crate::json::Lenient;

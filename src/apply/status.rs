@@ -1,92 +1,16 @@
-//! Writing a custom resource's status, and the repair loop around a write.
-
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::rc::Rc;
+//! Writing a custom resource's status.
 
 use serde_json::Value;
-use tokio::sync::OnceCell;
 
+use super::mending::{Schemas, has_subresource, send_mended};
 use super::outcome::{Outcome, classify};
 use crate::cluster::discovery::Resource;
-use crate::cluster::{Api, ApiError, Reply};
+use crate::cluster::{Api, ApiError};
 use crate::json::{self, Lenient};
-use crate::manifest::{Object, ObjectId, kinds};
-use crate::repair::{self, Mender, Mode, Repair, Scope, schema};
+use crate::manifest::{Object, ObjectId};
+use crate::repair::{self, Mender, Mode, Repair, Scope};
 
-/// Each round mends at least one value, and one error can hide others.
-const MOST_ROUNDS: usize = 200;
 const MOST_CONFLICTS: usize = 5;
-
-/// Filled by whichever write asks first.
-type SharedVersion = Rc<OnceCell<Rc<Value>>>;
-
-/// The live CRDs' versions, fetched only for the kinds that need a schema.
-#[derive(Default)]
-pub struct Schemas(RefCell<HashMap<(String, String), SharedVersion>>);
-
-impl Schemas {
-    /// The CRD's entry for the object's version; null if it is not a custom resource.
-    pub async fn version(
-        &self,
-        api: &Api,
-        resource: &Resource,
-        object: &Object,
-    ) -> Result<Rc<Value>, ApiError> {
-        let Some(path) = resource
-            .crd()
-            .filter(|_| kinds::is_namespaced(&object.id.kind).is_none())
-        else {
-            return Ok(Rc::default());
-        };
-        let cell = self
-            .0
-            .borrow_mut()
-            .entry((path.clone(), object.version().into()))
-            .or_default()
-            .clone();
-        let fetch = async || {
-            let crd = api.find(&path).await?.unwrap_or_default();
-            Ok(Rc::new(schema::version(&crd, object.version()).clone()))
-        };
-        cell.get_or_try_init(fetch).await.cloned()
-    }
-
-    pub fn forget(&self) {
-        self.0.borrow_mut().clear();
-    }
-}
-
-pub fn has_subresource(version: &Value) -> bool {
-    version["subresources"]["status"].is_object()
-}
-
-/// Sends the object, mending what the server refuses until it is stored or nothing changes.
-/// `send` takes a query string and the object.
-pub async fn send_mended(
-    mender: &mut Mender<'_>,
-    send: impl AsyncFn(&str, &Value) -> Result<Reply, ApiError>,
-) -> Result<Reply, ApiError> {
-    let causes_of = |error: &ApiError| {
-        let invalid = error
-            .refusal()
-            .filter(|refusal| refusal.code == 422 && !refusal.causes.is_empty());
-        invalid.map(|refusal| refusal.causes.clone())
-    };
-    let dry_run = async |object: &Value| match send("?dryRun=All", object).await {
-        Ok(_) => Ok(Vec::new()),
-        Err(error) => causes_of(&error).ok_or(error),
-    };
-    for _ in 1..MOST_ROUNDS {
-        mender.mend_by_schema();
-        let sent = send("", &mender.object).await;
-        match sent.as_ref().err().and_then(causes_of) {
-            Some(causes) if mender.mend_by_causes(&causes, &dry_run).await? => {}
-            _ => return sent,
-        }
-    }
-    send("", &mender.object).await
-}
 
 pub struct Target<'a> {
     pub api: &'a Api,

@@ -4,12 +4,13 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::mending::{Schemas, has_subresource, mender_for, send_mended};
 use super::outcome::{Delay, Outcome, classify};
-use super::status::{self, Schemas, send_mended};
+use super::status;
 use crate::cluster::discovery::{Discovery, Resource};
 use crate::cluster::{Api, ApiError, Reply};
 use crate::manifest::{Object, ObjectId, difference, secrets};
-use crate::repair::{Mender, Mode, Repair, Scope};
+use crate::repair::{Mender, Mode, Repair};
 
 pub struct Job {
     pub api: Api,
@@ -75,21 +76,10 @@ impl Job {
         } else {
             Rc::default()
         };
-        let separate_status = status::has_subresource(&version);
-
-        let mut mender = (!version.is_null()).then(|| {
-            let scope = Scope::of(self.repair);
-            Mender::new(
-                &version,
-                Scope {
-                    status: scope.status && !separate_status,
-                    ..scope
-                },
-                resource.body(&self.object),
-            )
-        });
+        let mut mender = (!version.is_null())
+            .then(|| mender_for(&version, self.repair, resource.body(&self.object)));
         let created = self.create(resource, mender.as_mut()).await;
-        let wants_status = separate_status && self.object.has_status;
+        let wants_status = has_subresource(&version) && self.object.has_status;
         let live = match created {
             Ok(reply) => {
                 notes.repairs = mender.map(|mender| mender.repairs).unwrap_or_default();

@@ -100,6 +100,43 @@ fn absent_objects_are_created_with_their_repaired_status() {
 }
 
 #[test]
+fn what_only_the_server_refuses_is_repaired_as_under_start() {
+    let host = host();
+    host.start(&[NO_GATES, &["--repair=all"]].concat())
+        .expect_exit(0);
+    let since = json!({"type": "string", "format": "date-time"});
+    let schema =
+        json!({"type": "object", "properties": {"since": since, "note": {"type": "string"}}});
+    let mut crd = objects::crd("format.test", "Widget", schema.clone(), schema);
+    crd["spec"]["versions"][0]["subresources"] = json!({});
+    host.write_manifest("crd.yaml", crd);
+    recover(&host, &["reapply", "crd.yaml", "--yes"], 0);
+    let widget = objects::widget("format.test", "w");
+    lab::until("the kind is served", || {
+        let collection = objects::collection_of(&widget);
+        CLUSTER.request("GET", &collection, None).is_success()
+    });
+
+    for verb in ["Created", "Overwrote"] {
+        let part = json!({"since": "", "note": verb});
+        host.write_manifest(
+            "w.yaml",
+            with(widget.clone(), json!({"spec": part, "status": part})),
+        );
+        let before = CLUSTER.live(&widget);
+        recover(&host, &["reapply", "w.yaml", "--dry-run"], 0);
+        assert_eq!(CLUSTER.live(&widget), before);
+
+        let said = [verb, "spec.since is empty", "status.since is empty"];
+        recover(&host, &["reapply", "w.yaml", "--yes"], 0).assert_said(&said);
+        let live = CLUSTER.live(&widget).unwrap();
+        assert_eq!(live["spec"], json!({"note": verb}));
+        assert_eq!(live["status"], json!({"note": verb}));
+    }
+    recover(&host, &["reapply", "w.yaml", "--yes"], 0).assert_said(&["Nothing to do"]);
+}
+
+#[test]
 fn secret_values_are_not_shown() {
     let host = finished();
     let live = CLUSTER.create(&objects::secret("default", "hidden", "old-canary"));

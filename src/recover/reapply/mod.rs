@@ -4,6 +4,7 @@
 mod changes;
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -12,13 +13,13 @@ use super::record::journal;
 use super::redact::Redactor;
 use super::targets::Targets;
 use crate::apply;
+use crate::apply::mending::{DRY_RUN, Schemas, mender_for, send_mended};
 use crate::cluster::discovery::{Discovery, Resource};
 use crate::cluster::{Api, ApiError, kubeconfig};
 use crate::failure::Failure;
 use crate::host::manifests::{self, Manifests};
-
 use crate::plan::{Plan, Step};
-use crate::repair::{Mender, Mode, Scope, schema};
+use crate::repair::{self, Mender, Mode, Repair, Scope};
 use crate::report::Kind;
 use crate::state::control::{self, Request};
 use crate::state::{State, StateDir};
@@ -37,9 +38,15 @@ pub struct Reapplication {
 
 struct Write {
     step: Step,
-    /// What was shown, with the resourceVersion that it was compared at. `None` creates.
-    replacement: Option<Value>,
+    /// `None` creates.
+    replacement: Option<Replacement>,
     sets_status: bool,
+}
+
+/// What was shown, with the resourceVersion that it was compared at.
+struct Replacement {
+    body: Value,
+    repairs: Vec<Repair>,
 }
 
 impl Reapplication {
@@ -83,38 +90,52 @@ impl Reapplication {
             return Ok(self.plan_creation(step));
         }
         let resource = self.resource(&step, 1).await?;
-        let (wanted, has_status) = self.body(&step, &resource).await?;
         let item = resource.item(&step.id);
         let live = self.api.find(&item).await;
         let Some(live) = live.map_err(|error| self.refusal(&step, &error))? else {
-            let path = format!("{}?dryRun=All", resource.collection(&step.id));
-            let reply = self.api.post(&path, wanted.to_string()).await;
-            reply.map_err(|error| self.refusal(&step, &error))?;
+            self.create(&step, &resource, Some(DRY_RUN)).await?;
             return Ok(self.plan_creation(step));
         };
-
-        let replacement = changes::replacement(wanted.clone(), &live);
-        let dry_run = format!("{item}?dryRun=All");
-        let reply = self.api.put(&dry_run, replacement.to_string()).await;
         self.redactor.hide(&mut live.clone());
+
+        let version = self.version(&step, &resource).await?;
+        let wanted = resource.body(&step.object);
+        let body = changes::replacement(wanted.clone(), &live);
+        let mut mender = mender_for(&version, self.repair, body);
+        let dry_run = async |_: &str, body: &Value| {
+            let path = format!("{item}{DRY_RUN}");
+            self.api.put(&path, body.to_string()).await
+        };
+        let reply = send_mended(&mut mender, dry_run).await;
         let accepted = reply.and_then(|reply| reply.json());
         let accepted = accepted.map_err(|error| self.refusal(&step, &error))?;
+
         let mut lines = changes::of_object(&accepted, &live, &mut self.redactor);
-        let mut sets_status = false;
-        if has_status {
-            let status_lines = changes::of_status(&wanted, &live, &mut self.redactor);
-            sets_status = !status_lines.is_empty();
-            lines.extend(status_lines);
-        }
+        let status_lines = self.compare_status(&version, wanted, &live);
+        let sets_status = !status_lines.is_empty();
+        lines.extend(status_lines);
         if !lines.is_empty() {
             lines.insert(0, format!("overwrite {} (- live, + file)", step.id));
             self.writes.push(Write {
                 step,
-                replacement: Some(replacement),
+                replacement: Some(Replacement {
+                    body: mender.object,
+                    repairs: mender.repairs,
+                }),
                 sets_status,
             });
         }
         Ok(lines)
+    }
+
+    /// Only a custom resource's status is the file's to set, and an all-empty one says nothing.
+    fn compare_status(&mut self, version: &Value, wanted: Value, live: &Value) -> Vec<String> {
+        if version.is_null() || repair::is_hollow(&wanted["status"]) {
+            return Vec::new();
+        }
+        let mut mender = Mender::new(version, Scope::of(self.repair), wanted);
+        mender.mend_by_schema();
+        changes::of_status(&mender.object, live, &mut self.redactor)
     }
 
     /// The server cannot judge an object whose namespace or kind is yet to be created.
@@ -156,23 +177,30 @@ impl Reapplication {
         Err(Failure::needs_person(cause).with_fix("correct the kind, or create its CRD first"))
     }
 
-    /// The object, repaired as `start` would, and whether its status is the file's to set.
-    async fn body(&self, step: &Step, resource: &Resource) -> Result<(Value, bool), Failure> {
-        let body = resource.body(&step.object);
-        let Some(path) = resource.crd() else {
-            return Ok((body, false));
+    /// Fetched each time, since this file may itself change the CRD.
+    async fn version(&self, step: &Step, resource: &Resource) -> Result<Rc<Value>, Failure> {
+        let schemas = Schemas::default();
+        let version = schemas.version(&self.api, resource, &step.object).await;
+        version.map_err(|error| self.refusal(step, &error))
+    }
+
+    /// Repairs the object as `start` would. `query` overrides that of every attempt.
+    async fn create(
+        &self,
+        step: &Step,
+        resource: &Resource,
+        query: Option<&str>,
+    ) -> Result<Vec<Repair>, Failure> {
+        let version = self.version(step, resource).await?;
+        let mut mender = mender_for(&version, self.repair, resource.body(&step.object));
+        let collection = resource.collection(&step.id);
+        let post = async |own_query: &str, body: &Value| {
+            let path = format!("{collection}{}", query.unwrap_or(own_query));
+            self.api.post(&path, body.to_string()).await
         };
-        let crd = self.api.find(&path).await;
-        let crd = crd
-            .map_err(|error| self.refusal(step, &error))?
-            .unwrap_or_default();
-        let version = schema::version(&crd, step.object.version());
-        if version.is_null() {
-            return Ok((body, false));
-        }
-        let mut mender = Mender::new(version, Scope::of(self.repair), body);
-        mender.mend_by_schema();
-        Ok((mender.object, step.object.has_status))
+        let reply = send_mended(&mut mender, post).await;
+        reply.map_err(|error| self.refusal(step, &error))?;
+        Ok(mender.repairs)
     }
 
     pub async fn perform(self, dir: &StateDir, done: &mut Vec<String>) -> Result<(), Failure> {
@@ -191,23 +219,22 @@ impl Reapplication {
     async fn write(&self, write: &Write, note: &mut impl FnMut(String)) -> Result<(), Failure> {
         let Write { step, .. } = write;
         let resource = self.resource(step, LOOKS_FOR_NEW_KIND).await?;
-        let (verb, reply) = match &write.replacement {
-            Some(body) => {
+        let (verb, repairs) = match &write.replacement {
+            Some(Replacement { body, repairs }) => {
                 let path = resource.item(&step.id);
-                ("Overwrote", self.api.put(&path, body.to_string()).await)
+                let reply = self.api.put(&path, body.to_string()).await;
+                reply.map_err(|error| self.refusal(step, &error))?;
+                ("Overwrote", repairs.clone())
             }
-            None => {
-                let (body, _) = self.body(step, &resource).await?;
-                let path = resource.collection(&step.id);
-                ("Created", self.api.post(&path, body.to_string()).await)
-            }
+            None => ("Created", self.create(step, &resource, None).await?),
         };
-        reply.map_err(|error| self.refusal(step, &error))?;
         note(format!(
             "{verb} {} from {}",
             step.id,
             step.object.file.display()
         ));
+        let mut note_repair = |repair: Repair| note(format!("Repaired {}: {repair}", step.id));
+        repairs.into_iter().for_each(&mut note_repair);
 
         if write.sets_status {
             let repairs =
@@ -217,9 +244,7 @@ impl Reapplication {
                 Failure::needs_person(format!("the status of {} is not written: {cause}", step.id))
                     .with_fix("correct the file's status, and run this again")
             })?;
-            for repair in repairs {
-                note(format!("Repaired {}: {repair}", step.id));
-            }
+            repairs.into_iter().for_each(note_repair);
         }
         Ok(())
     }
