@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::mending::Schemas;
 use crate::cluster::discovery::{Discovery, Resource};
-use crate::cluster::{API_SERVICES, Api, CRDS, Query, Watch, escape};
+use crate::cluster::{API_SERVICES, Api, CRDS, Query, Watch, endpoints};
 use crate::json::Lenient;
 use crate::manifest::{GroupKind, ObjectId, kinds};
 
@@ -219,30 +219,14 @@ impl Observer {
             .any(|key| view.items.get(key) == Some(&true)))
     }
 
-    /// Servers differ in which of the two kinds they route by, so either will do.
     pub fn has_endpoints(&self, namespace: &str, service: &str) -> bool {
         let mut watches = self.endpoints.borrow_mut();
         let id = ObjectId::new(GroupKind::new("", "Service"), namespace, service);
         let pair = watches.entry(id).or_insert_with(|| {
-            let scope = format!("namespaces/{}", escape(namespace));
-            let endpoints = Query::at(format!("/api/v1/{scope}/endpoints")).named(service);
-            let slices = Query::at(format!("/apis/discovery.k8s.io/v1/{scope}/endpointslices"))
-                .labelled(&format!("kubernetes.io/service-name={service}"));
-            [endpoints, slices]
-                .map(|query| Watch::start(&self.api, query, &self.wake, has_ready_address))
+            endpoints::queries(namespace, service)
+                .map(|query| Watch::start(&self.api, query, &self.wake, endpoints::are_ready))
         });
         pair.iter()
             .any(|watch| watch.view().items.values().any(|ready| *ready))
     }
-}
-
-fn has_ready_address(object: &Value) -> bool {
-    object["subsets"]
-        .list()
-        .iter()
-        .any(|subset| !subset["addresses"].list().is_empty())
-        || object["endpoints"]
-            .list()
-            .iter()
-            .any(|endpoint| endpoint["conditions"]["ready"] != false)
 }

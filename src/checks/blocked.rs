@@ -5,7 +5,7 @@ use std::path::Path;
 
 use futures_util::future::join_all;
 
-use super::manifests::{kind_name, known_kinds};
+use super::manifests::known_kinds;
 use super::{Finding, Severity};
 use crate::cluster::{Api, discovery};
 use crate::json::Lenient;
@@ -102,7 +102,7 @@ impl<'a> MissingKinds<'a> {
             let nearest = kinds::nearest(kind, &self.known).filter(|_| !is_known);
             let is_slip = nearest.is_some_and(|near| near.group == kind.group);
             let cure = match nearest {
-                Some(near) => format!("if you meant {}, correct the file", kind_name(near)),
+                Some(near) => format!("if you meant {}, correct the file", near.qualified()),
                 None if is_known => "check the version in apiVersion, and the kind's CRD".into(),
                 None => "add its CRD to manifests/, or see to the operator that creates it".into(),
             };

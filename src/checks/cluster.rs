@@ -1,13 +1,14 @@
 //! What a live API says of the things that hold up a bootstrap.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use std::collections::BTreeSet;
+
 use futures_util::future::{join_all, try_join};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
 use super::{DEADLINE, Finding, Severity};
-use crate::cluster::{API_SERVICES, Api, ApiError, CSRS, NODES, escape};
+use crate::cluster::{API_SERVICES, Api, ApiError, CSRS, NODES, Query, endpoints};
+use crate::csr::{self, Request};
 use crate::handoff::is_master;
 use crate::json::Lenient;
 use crate::state::Progress;
@@ -132,36 +133,30 @@ impl Survey<'_> {
     }
 
     async fn has_endpoints(&self, namespace: &str, service: &str) -> Result<bool, ApiError> {
-        let (namespace, service) = (escape(namespace), escape(service));
-        let slices = format!(
-            "/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices\
-             ?labelSelector=kubernetes.io%2Fservice-name%3D{service}"
-        );
-        let slices = self.api.get(&slices).await?;
-        let slices = slices["items"].list().iter();
-        let mut endpoints = slices.flat_map(|slice| slice["endpoints"].list());
-        Ok(endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false))
+        let mut is_served = false;
+        for query in endpoints::queries(namespace, service) {
+            let visit = |object: &Value| is_served |= endpoints::are_ready(object);
+            query.list(self.api, visit).await?;
+        }
+        Ok(is_served)
     }
 
     async fn requests(&self) -> Outcome {
-        let requests = self.api.get(CSRS).await?;
         let (mut pending, mut unsigned) = (Vec::new(), Vec::new());
-        for request in requests["items"].list() {
-            let Some(node) = node_of(request) else {
-                continue;
-            };
-            let approval = request.condition("Approved");
-            if request["status"]["conditions"].list().is_empty() {
-                if !self.approver_runs || is_overdue(&request["metadata"]["creationTimestamp"]) {
-                    pending.push((request["metadata"]["name"].text(), node));
+        let sort = |object: &Value| {
+            let request = Request::digest(object);
+            let created = &object["metadata"]["creationTimestamp"];
+            let approved = &object.condition("Approved")["lastUpdateTime"];
+            match request.outcome {
+                _ if request.purpose().is_none() => {}
+                csr::Outcome::Pending if !self.approver_runs || is_overdue(created) => {
+                    pending.push(request)
                 }
-            } else if request["status"]["certificate"].is_null()
-                && request.condition("Failed").is_null()
-                && is_overdue(&approval["lastUpdateTime"])
-            {
-                unsigned.push(format!("{} for {node}", request["metadata"]["name"].text()));
+                csr::Outcome::Approved if is_overdue(approved) => unsigned.push(describe(&request)),
+                _ => {}
             }
-        }
+        };
+        Query::at(CSRS).list(self.api, sort).await?;
         let mut findings = Vec::from_iter(self.pending(&pending));
         if !unsigned.is_empty() {
             let summary = "approved certificate requests are not being signed";
@@ -171,32 +166,29 @@ impl Survey<'_> {
         Ok(findings)
     }
 
-    /// `requests` holds the name of each request and of its node.
-    fn pending(&self, requests: &[(&str, String)]) -> Option<Finding> {
-        let nodes: std::collections::BTreeSet<String> = requests
-            .iter()
-            .map(|(_, node)| format!("--node={}", shell_word(node)))
+    fn pending(&self, requests: &[Request]) -> Option<Finding> {
+        let first = requests.first()?;
+        let nodes = requests.iter().filter_map(Request::claimed_node);
+        let flags: BTreeSet<String> = nodes
+            .map(|node| format!("--node={}", shell_word(node)))
             .collect();
-        let flags = Vec::from_iter(nodes).join(" ");
-        let summary = format!(
-            "{} pending",
-            text::count(requests.len(), "certificate request")
-        );
-        let finding = Finding::new(
-            Severity::error_if(self.awaits_masters),
-            "csr-pending",
-            summary,
+        let fix = if flags.is_empty() {
+            self.command(&format!("describe csr/{}", shell_word(&first.name)))
+        } else {
+            format!(
+                "if these nodes are yours, run: pilotlight approve {} {}",
+                self.kubeconfig_flag,
+                Vec::from_iter(flags).join(" ")
+            )
+        };
+        let count = text::count(requests.len(), "certificate request");
+        let severity = Severity::error_if(self.awaits_masters);
+        let finding = Finding::new(severity, "csr-pending", format!("{count} pending"));
+        Some(
+            finding
+                .with_evidence(requests.iter().map(describe))
+                .with_fix(fix),
         )
-        .with_evidence(
-            requests
-                .iter()
-                .map(|(name, node)| format!("{name} for {node}")),
-        )
-        .with_fix(format!(
-            "if these nodes are yours, run: pilotlight approve {} {flags}",
-            self.kubeconfig_flag
-        ));
-        (!requests.is_empty()).then_some(finding)
     }
 
     async fn masters(&self) -> Outcome {
@@ -237,14 +229,11 @@ fn is_overdue(since: &Value) -> bool {
     since.is_ok_and(|since| Timestamp::now().duration_since(since) > CSR_GRACE)
 }
 
-/// The node that a request is for; `None` if it is not a kubelet's.
-fn node_of(request: &Value) -> Option<String> {
-    let pem = BASE64_STANDARD
-        .decode(request["spec"]["request"].text())
-        .ok()?;
-    let (_, pem) = x509_parser::pem::parse_x509_pem(&pem).ok()?;
-    let (_, parsed) = X509CertificationRequest::from_der(&pem.contents).ok()?;
-    let subject = &parsed.certification_request_info.subject;
-    let name = subject.iter_common_name().next()?.as_str().ok()?;
-    name.strip_prefix("system:node:").map(String::from)
+fn describe(request: &Request) -> String {
+    let name = &request.name;
+    match (&request.claims, request.claimed_node()) {
+        (_, Some(node)) => format!("{name} for {node}"),
+        (Ok(_), None) => format!("{name}: its subject names no node"),
+        (Err(why), None) => format!("{name}: {why}"),
+    }
 }

@@ -56,14 +56,6 @@ pub fn known_kinds(plan: &Plan) -> Vec<GroupKind> {
     kinds::built_in().chain(defined).collect()
 }
 
-/// `Kind.group`, as kubectl takes it.
-pub fn kind_name(kind: &GroupKind) -> String {
-    match kind.group.as_str() {
-        "" => kind.kind.clone(),
-        group => format!("{}.{group}", kind.kind),
-    }
-}
-
 /// Kinds and namespaces that the plan uses and does not define. Operators create those.
 pub fn undefined(plan: &Plan) -> Vec<Finding> {
     let known = known_kinds(plan);
@@ -83,9 +75,9 @@ pub fn undefined(plan: &Plan) -> Vec<Finding> {
     }
     let kinds = unknown_kinds.into_iter().map(|(kind, user)| {
         let guess = kinds::nearest(kind, &known)
-            .map(|near| format!("; the nearest known kind is {}", kind_name(near)));
+            .map(|near| format!("; the nearest known kind is {}", near.qualified()));
         let summary = "objects will wait until something else defines their kind";
-        let (name, guess) = (kind_name(kind), guess.unwrap_or_default());
+        let (name, guess) = (kind.qualified(), guess.unwrap_or_default());
         Finding::note("kind-undefined", summary)
             .because(format!("{name} ({}){guess}", user.place()))
     });

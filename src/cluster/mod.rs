@@ -3,6 +3,7 @@
 mod client;
 mod connection;
 pub mod discovery;
+pub mod endpoints;
 mod error;
 pub mod kubeconfig;
 mod watch;

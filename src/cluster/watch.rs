@@ -79,6 +79,19 @@ impl Query {
         self
     }
 
+    /// Reads the collection once, and gives each object to `visit`.
+    pub async fn list(&self, api: &Api, mut visit: impl FnMut(&Value)) -> Result<(), ApiError> {
+        let path = self.collection(api).await?;
+        list(api, &path, self, &mut visit).await.map(drop)
+    }
+
+    async fn collection(&self, api: &Api) -> Result<String, ApiError> {
+        match &self.kind {
+            Some(kind) => discovery::collection_of(api, kind).await,
+            None => Ok(self.path.clone()),
+        }
+    }
+
     fn accept(&self, form: &str) -> String {
         if self.metadata_only {
             format!("application/json;as={form};g=meta.k8s.io;v=v1,application/json")
@@ -194,10 +207,7 @@ impl<T: PartialEq> Watcher<T> {
     }
 
     async fn follow(&self) -> Result<std::convert::Infallible, ApiError> {
-        let path = match &self.query.kind {
-            Some(kind) => discovery::collection_of(&self.api, kind).await?,
-            None => self.query.path.clone(),
-        };
+        let path = self.query.collection(&self.api).await?;
         let mut items = BTreeMap::new();
         let mut version = list(&self.api, &path, &self.query, &mut |object| {
             items.insert(key(object), (self.digest)(object));

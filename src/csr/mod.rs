@@ -15,5 +15,6 @@ mod standing;
 mod wait;
 
 pub use approver::Approver;
+pub use request::{Outcome, Request};
 pub use selection::check as check_selection;
 pub use wait::{Goal, pursue};

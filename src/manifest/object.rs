@@ -40,6 +40,14 @@ impl GroupKind {
         self.is("", "Namespace")
     }
 
+    /// `Kind.group`, as kubectl takes it.
+    pub fn qualified(&self) -> String {
+        match self.group.as_str() {
+            "" => self.kind.clone(),
+            group => format!("{}.{group}", self.kind),
+        }
+    }
+
     /// The kind that a CustomResourceDefinition defines.
     pub fn defined_by(crd: &Value) -> Self {
         Self::new(
@@ -87,9 +95,7 @@ impl ObjectId {
     /// The unambiguous form: `Kind.group/namespace/name`, without its empty parts.
     pub fn qualified(&self) -> String {
         let mut id = self.clone();
-        if !id.kind.group.is_empty() {
-            id.kind.kind = format!("{}.{}", self.kind.kind, self.kind.group);
-        }
+        id.kind.kind = self.kind.qualified();
         id.to_string()
     }
 }

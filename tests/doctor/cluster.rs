@@ -93,7 +93,15 @@ fn a_webhook_that_blocks_is_named() {
         let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": [resource]});
         json!({"name": name, "sideEffects": "None", "admissionReviewVersions": ["v1"], "rules": [rule], "clientConfig": client})
     };
+    // No controller mirrors these into an EndpointSlice here, nor early in a bootstrap.
+    let subsets =
+        json!({"subsets": [{"addresses": [{"ip": "192.0.2.1"}], "ports": [{"port": 443}]}]});
+    cluster.create(&with(
+        object("v1", "Endpoints", "default", "served"),
+        subsets,
+    ));
     let hooks = json!({"webhooks": [
+        hook("served.hook.test", "podtemplates", json!({"service": {"namespace": "default", "name": "served"}})),
         hook("maps.hook.test", "configmaps", json!({"url": format!("https://127.0.0.1:{}", closed.number)})),
         hook("pods.hook.test", "pods", json!({"service": {"namespace": "default", "name": "absent"}})),
     ]});
@@ -124,6 +132,14 @@ fn a_webhook_that_blocks_is_named() {
         "warning",
         "webhook-blocks",
         &["pods.hook.test", "no ready endpoint"],
+    );
+    assert_eq!(
+        found
+            .ids()
+            .iter()
+            .filter(|id| **id == "webhook-blocks")
+            .count(),
+        2
     );
     found.expect_none("manifest-retrying");
 }
