@@ -1,14 +1,15 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use clap::CommandFactory;
+use clap::{Args as _, CommandFactory, FromArgMatches};
 
-use super::output;
+use super::{flags, output, start};
 use crate::checks::{self, Severity};
 use crate::failure::Failure;
 use crate::host::files::{self, FileError};
 use crate::ignition::{self, HostPath, Images, Request};
-use crate::text;
+use crate::state::Settings;
+use crate::{csr, text};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -78,7 +79,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<(), Failure> {
     check_destination(args.to.as_deref())?;
-    check_start_flags(&args.start_flags)?;
+    let start_settings = read_start_flags(&args.start_flags)?;
     if let Some(assets) = &args.assets {
         check_assets(assets)?;
     }
@@ -101,6 +102,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
             insecure_registries: args.insecure_registry,
         },
         start_flags: args.start_flags,
+        start_settings,
         known_start_flags: known_start_flags(),
     })?;
 
@@ -129,22 +131,27 @@ fn known_start_flags() -> Vec<String> {
         .collect()
 }
 
-/// A misspelt flag would otherwise show only on the booted host.
-fn check_start_flags(flags: &[String]) -> Result<(), Failure> {
-    let line = ["pilotlight", "start", "--asset-dir=/"]
+/// A wrong flag would otherwise show only on the booted host.
+fn read_start_flags(flags: &[String]) -> Result<Settings, Failure> {
+    let line = ["start", "--asset-dir=/"]
         .into_iter()
         .chain(flags.iter().map(String::as_str));
-    let Err(error) = super::grammar().try_get_matches_from(line) else {
-        return Ok(());
-    };
-    let message = error.to_string();
-    let cause = message
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .trim_start_matches("error: ");
-    Err(Failure::usage(format!("in START-FLAGS: {cause}"))
-        .with_fix("for the flags, run: pilotlight start --help"))
+    let grammar = start::Args::augment_args(clap::Command::new("start"));
+    // This machine's variables do not travel with the config.
+    let grammar = flags::with_conventions(grammar).mut_args(|arg| arg.env(None));
+    let matches = grammar.try_get_matches_from(line);
+    let parsed = matches.and_then(|matches| start::Args::from_arg_matches(&matches));
+    let start::Args { settings, .. } = parsed.map_err(|error| {
+        let message = error.to_string();
+        let cause = message.lines().next().unwrap_or_default();
+        Failure::usage(format!(
+            "in START-FLAGS: {}",
+            cause.trim_start_matches("error: ")
+        ))
+        .with_fix("for the flags, run: pilotlight start --help")
+    })?;
+    csr::check_selection(&settings.nodes)?;
+    Ok(settings)
 }
 
 fn check_assets(folder: &Path) -> Result<(), Failure> {

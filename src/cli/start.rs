@@ -16,19 +16,11 @@ pub struct Args {
     #[command(flatten)]
     state: StateDir,
     #[command(flatten)]
-    settings: Settings,
+    pub settings: Settings,
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
-    let nodes = &args.settings.nodes;
-    csr::check_selection(nodes)?;
-    let narrows =
-        !nodes.node.is_empty() || !nodes.node_pattern.is_empty() || nodes.max_nodes.is_some();
-    if (narrows || nodes.any_node) && !args.settings.approve_csrs {
-        return Err(
-            Failure::usage("nodes are selected, but nothing would approve them")
-                .with_fix("add --approve-csrs"),
-        );
-    }
+    csr::check_selection(&args.settings.nodes)?;
+    args.settings.require_approver()?;
     bootstrap::start(args.settings, &args.state).await
 }

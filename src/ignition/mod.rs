@@ -21,6 +21,7 @@ use start_flags::StartFlags;
 
 use crate::failure::Failure;
 use crate::host::files::{self, FileError};
+use crate::state::Settings;
 use crate::text;
 
 const LARGEST_INPUT: u64 = 256 << 20;
@@ -33,6 +34,8 @@ pub struct Request {
     pub binary_path: HostPath,
     pub images: Images,
     pub start_flags: Vec<String>,
+    /// What `start` will make of those flags.
+    pub start_settings: Settings,
     /// Every flag that `start` has, with its dashes.
     pub known_start_flags: Vec<String>,
 }
@@ -60,6 +63,8 @@ pub fn generate(request: &Request) -> Result<Generated, Failure> {
         notes.extend(openshift::take_over(&mut config, request, &flags)?);
         openshift::BOOTKUBE_UNIT
     } else {
+        // Under OpenShift a unit of its own approves nodes, with or without --approve-csrs.
+        request.start_settings.require_approver()?;
         units::add_service(&mut config, &request.binary_path, &flags)?;
         notes.extend(add_assets(&mut config, request, &flags)?);
         units::MAIN_UNIT

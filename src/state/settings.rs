@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::values::{Masters, NamespacedName, ProbeMode, RequiredPods};
+use crate::failure::Failure;
 use crate::image::AccessPaths;
 use crate::{duration, repair};
 
@@ -126,7 +127,7 @@ pub struct ApplySettings {
 }
 
 /// Whose certificate requests may be approved.
-#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NodeSelection {
     /// A node's exact name; repeatable
@@ -165,6 +166,17 @@ impl Settings {
                 *path = absolute;
             }
         }
+    }
+
+    /// Refuses a selection of nodes that would have no effect.
+    pub fn require_approver(&self) -> Result<(), Failure> {
+        if self.approve_csrs || self.nodes == NodeSelection::default() {
+            return Ok(());
+        }
+        Err(
+            Failure::usage("nodes are selected, but nothing would approve them")
+                .with_fix("add --approve-csrs"),
+        )
     }
 
     pub fn logs_folder(&self) -> PathBuf {

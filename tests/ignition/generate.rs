@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::host::Host;
-use crate::workshop::{SECRET, Workshop, entry, static_program};
+use crate::workshop::{Run, SECRET, Workshop, entry, static_program};
 
 const CATALOG: &str = include_str!("../../units/pilotlight.catalog");
 
@@ -257,7 +257,22 @@ fn broken_assets_and_wrong_start_flags_are_refused_before_any_boot() {
     let run = |flags: &[&str]| workshop.run(&[&["--assets", "assets", "--"], flags].concat());
     run(&["--mastres=3"]).assert_refused(2, "--mastres");
     run(&["--masters", "most"]).assert_refused(2, "give a number");
+    run(&["--node=master-0"]).assert_refused(2, "nothing would approve them");
+    run(&["--approve-csrs", "--node=Master_0"]).assert_refused(2, "not a node name");
+    run(&["--approve-csrs", "--node-pattern=m[0-"]).assert_refused(2, "cannot match");
 
     workshop.write("assets/manifests/broken.yaml", "a:\n\tb: c");
     run(&["--masters=3"]).assert_refused(3, "broken.yaml:2");
+}
+
+#[test]
+fn variables_for_start_on_this_machine_do_not_bear_on_the_config() {
+    let workshop = Workshop::new();
+    let run = |variable: (&str, &str), flag: &str| {
+        let mut command = workshop.command(&["--binary", "static", "--", flag]);
+        Run(command.envs([variable]).output().unwrap())
+    };
+    run(("PILOTLIGHT_MASTERS", "most"), "--strict").config();
+    run(("PILOTLIGHT_APPROVE_CSRS", "true"), "--any-node")
+        .assert_refused(2, "nothing would approve");
 }

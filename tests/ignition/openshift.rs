@@ -364,4 +364,5 @@ fn flags_that_would_harm_the_install_are_refused() {
     let run = |arguments| workshop.run_on(newest_bootstrap_ign(), arguments);
     run(&["--assets", "assets"]).assert_refused(2, "its own assets");
     run(&["--", "--report-complete"]).assert_refused(2, "still holds etcd");
+    run(&["--", "--node=master-*"]).assert_refused(2, "not a node name");
 }

@@ -34,11 +34,16 @@ impl Workshop {
         self.write("assets/manifests/namespace.yaml", NAMESPACE);
     }
 
-    /// Runs with exactly these arguments.
-    pub fn run_bare(&self, arguments: &[&str]) -> Run {
+    pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_pilotlight"));
         command.env_clear().current_dir(self.0.path());
-        Run(command.arg("ignition").args(arguments).output().unwrap())
+        command.arg("ignition").args(arguments);
+        command
+    }
+
+    /// Runs with exactly these arguments.
+    pub fn run_bare(&self, arguments: &[&str]) -> Run {
+        Run(self.command(arguments).output().unwrap())
     }
 
     /// The binary under test is not static, so it is given another to carry.
