@@ -45,6 +45,11 @@ struct Sinks {
     last_event: Instant,
 }
 
+enum Ending {
+    ByItself,
+    BySignal,
+}
+
 impl Reporter {
     /// Writes to the journal if there is one, and to stderr unless that leads there too.
     pub fn new() -> Self {
@@ -136,13 +141,16 @@ impl Reporter {
                 self.0.borrow_mut().beat();
             }
         };
-        let result = tokio::select! {
+        let (result, ending) = tokio::select! {
             biased;
-            result = work => result,
-            signal = termination => Err(Failure::failed(format!("stopped by {signal}"))),
+            result = work => (result, Ending::ByItself),
+            signal = termination => {
+                let failure = Failure::failed(format!("stopped by {signal}"));
+                (Err(failure), Ending::BySignal)
+            }
             never = beat => never,
         };
-        self.0.borrow_mut().finish(result.as_ref().err());
+        self.0.borrow_mut().finish(result.as_ref().err(), ending);
         result.map_err(Failure::already_reported)
     }
 }
@@ -240,7 +248,7 @@ impl Sinks {
         }
     }
 
-    fn finish(&mut self, failure: Option<&Failure>) {
+    fn finish(&mut self, failure: Option<&Failure>, ending: Ending) {
         let last_words = failure.map(|failure| self.last_words(failure));
         self.progress.failure = failure.map(|failure| failure.cause.clone());
         self.save_progress();
@@ -253,8 +261,14 @@ impl Sinks {
             .iter_mut()
             .for_each(|records| records.end(last_words.as_ref().map(|lines| lines.join("\n"))));
         self.warn_of_records();
-        for line in last_words.into_iter().flatten() {
-            self.emit(Event::new(Kind::Failed, line));
+        if let (Some(failure), Ending::BySignal) = (failure, ending) {
+            // A reboot midway is routine, and must not leave errors in the journal.
+            let message = format!("Unfinished, {failure}: {}", self.status_line());
+            self.emit(Event::new(Kind::Stopped, message));
+        } else {
+            for line in last_words.into_iter().flatten() {
+                self.emit(Event::new(Kind::Failed, line));
+            }
         }
         self.console.erase();
     }

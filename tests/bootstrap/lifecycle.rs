@@ -104,7 +104,9 @@ fn sigterm_leaves_the_control_plane_up() {
     let mut run = scene.host.start(&[NO_PROBE]);
     scene.wait_for_phase(&mut run, "applying");
     run.signal(Signal::SIGTERM);
-    run.expect_exit(1).assert_said(&["SIGTERM"]);
+    run.expect_exit(1)
+        .assert_said(&["warning: Unfinished, stopped by SIGTERM: applying"]);
+    assert!(!run.output().contains("Failed"), "{}", run.output());
     assert!(pod.exists() && scene.host.secrets.join("kubeconfig").exists());
 }
 

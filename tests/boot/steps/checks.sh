@@ -103,8 +103,7 @@ it_hands_off() {
     expect "result" "$(property Result)" success
     expect "restarts" "$(property NRestarts)" 0
     expect "hand-offs" "$(count_events handed-off)" 1
-    # Of this boot only: being stopped by a shutdown is reported as an error.
-    expect "errors" "$(on bootstrap journalctl --quiet --boot --priority err --unit pilotlight)" ""
+    expect "errors" "$(on bootstrap journalctl --quiet --priority err --unit pilotlight)" ""
     expect_part "the probe" "$(entries 'map(select(.PILOTLIGHT_EVENT == "gate") | .MESSAGE) | join("; ")')" \
         "master-apis holds: 3 of 3"
     expect "entries with no ID" "$(entries 'map(select(.MESSAGE_ID | not) | .MESSAGE) | join("; ")')" ""
