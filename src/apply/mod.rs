@@ -10,6 +10,7 @@ mod readiness;
 mod schedule;
 mod status;
 mod steering;
+mod unquoted;
 mod write;
 
 use std::rc::Rc;

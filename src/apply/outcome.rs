@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::unquoted;
 use crate::cluster::{ApiError, Link, Refusal};
 use crate::manifest::path::FieldPath;
 use crate::manifest::{Object, ObjectId, secrets};
@@ -128,7 +129,16 @@ pub fn classify(error: &ApiError, object: &Object, server: &str) -> Outcome {
             Delay::waiting(message, Vec::new())
         }
         422 if !refusal.causes.is_empty() => return Outcome::Rejected(invalid(refusal, &value)),
-        400 if says(&["of type string"]) => return rejected(message, "put that value in quotes"),
+        400 if says(&["of type string"]) => {
+            let cause = match &unquoted::find(&refusal.message, &value)[..] {
+                [] => message,
+                paths => format!(
+                    "{} must be text, not a number or boolean",
+                    text::some_of(paths, 5)
+                ),
+            };
+            return rejected(cause, "put the value in quotes");
+        }
         400 | 405 | 406 | 415 | 422 => return rejected(message, "correct the file"),
         401 => Delay::retrying(
             "the API does not accept the kubeconfig's credentials".into(),

@@ -39,6 +39,45 @@ fn an_invalid_manifest_of_an_object_that_exists_is_done() {
 }
 
 #[test]
+fn values_that_lack_their_quotes_are_named() {
+    let scene = Scene::new();
+    let data = json!({"data": {"fine": "1", "port": 80, "tls": true}});
+    scene.put("data.yaml", with(scene.config_map("data"), data));
+    let labels = json!({"metadata": {"labels": {"example.com/tier": 1}}});
+    scene.put("labels.yaml", with(scene.config_map("labels"), labels));
+    let env = json!([{"name": "A", "value": "a"}, {"name": "PORT", "value": 80}]);
+    let pod = json!({"template": {"spec": {"containers": [{"name": "c", "env": env}]}}});
+    scene.put(
+        "env.yaml",
+        with(object("v1", "PodTemplate", &scene.namespace, "env"), pod),
+    );
+
+    let mut run = scene.host.apply(&[]);
+    run.expect_exit(3);
+    let cases = [
+        ("data.yaml", "data.port, data.tls must be text"),
+        (
+            "labels.yaml",
+            "metadata.labels[example.com/tier] must be text",
+        ),
+        (
+            "env.yaml",
+            "template.spec.containers[0].env[1].value must be text",
+        ),
+    ];
+    for (file, cause) in cases {
+        // Before 1.23 the server has another decoder, whose own words are passed on.
+        let cause = if scene.cluster.minor_version() > 22 {
+            cause
+        } else {
+            "ReadString"
+        };
+        let lines = run.lines_with(file);
+        assert!(lines[0].contains(cause), "{lines:?}");
+    }
+}
+
+#[test]
 fn waiting_is_said_once_costs_few_requests_and_holds_up_nothing() {
     let scene = Scene::new();
     let widget = scene.put("10-widget.yaml", scene.widget("w"));
