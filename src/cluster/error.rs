@@ -140,8 +140,13 @@ impl ApiError {
         if status["kind"] == "Status" {
             refusal.reason = status["reason"].text().into();
             // Up to Kubernetes 1.22, a decoding error goes on to quote the request.
-            let message = status["message"].text().split(", error found in #").next();
-            refusal.message = message.unwrap_or_default().into();
+            let mut message = status["message"].text();
+            if let Some((cause, _)) = message.split_once(", error found in #") {
+                message = cause
+                    .split_once(", but found ")
+                    .map_or(cause, |(cause, _)| cause);
+            }
+            refusal.message = message.into();
             refusal.causes =
                 serde_json::from_value(status["details"]["causes"].clone()).unwrap_or_default();
         } else {

@@ -74,6 +74,10 @@ fn values_that_lack_their_quotes_are_named() {
         };
         let lines = run.lines_with(file);
         assert!(lines[0].contains(cause), "{lines:?}");
+        assert!(
+            !lines[0].contains("but found"),
+            "it quotes a value: {lines:?}"
+        );
     }
 }
 
