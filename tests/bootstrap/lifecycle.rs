@@ -105,7 +105,7 @@ fn sigterm_leaves_the_control_plane_up() {
     scene.wait_for_phase(&mut run, "applying");
     run.signal(Signal::SIGTERM);
     run.expect_exit(1)
-        .assert_said(&["warning: Unfinished, stopped by SIGTERM: applying"]);
+        .assert_said(&["warning: Unfinished, stopped by SIGTERM: Applying manifests"]);
     assert!(!run.output().contains("Failed"), "{}", run.output());
     assert!(pod.exists() && scene.host.secrets.join("kubeconfig").exists());
 }
