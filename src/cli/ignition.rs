@@ -1,7 +1,7 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use clap::{Args as _, CommandFactory, FromArgMatches};
+use clap::{Args as _, FromArgMatches};
 
 use super::{flags, output, start};
 use crate::checks::{self, Severity};
@@ -121,11 +121,15 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     Ok(())
 }
 
+/// `start` without this machine's variables, which do not travel with the config.
+fn start_grammar() -> clap::Command {
+    let grammar = start::Args::augment_args(clap::Command::new("start"));
+    flags::with_conventions(grammar).mut_args(|arg| arg.env(None))
+}
+
 fn known_start_flags() -> Vec<String> {
-    let cli = super::Cli::command();
-    let start = cli.find_subcommand("start").into_iter();
-    start
-        .flat_map(clap::Command::get_arguments)
+    start_grammar()
+        .get_arguments()
         .filter_map(clap::Arg::get_long)
         .map(|name| format!("--{name}"))
         .collect()
@@ -136,10 +140,7 @@ fn read_start_flags(flags: &[String]) -> Result<Settings, Failure> {
     let line = ["start", "--asset-dir=/"]
         .into_iter()
         .chain(flags.iter().map(String::as_str));
-    let grammar = start::Args::augment_args(clap::Command::new("start"));
-    // This machine's variables do not travel with the config.
-    let grammar = flags::with_conventions(grammar).mut_args(|arg| arg.env(None));
-    let matches = grammar.try_get_matches_from(line);
+    let matches = start_grammar().try_get_matches_from(line);
     let parsed = matches.and_then(|matches| start::Args::from_arg_matches(&matches));
     let start::Args { settings, .. } = parsed.map_err(|error| {
         let message = error.to_string();

@@ -13,7 +13,7 @@ pub fn read(dir: &StateDir) -> Result<State, Failure> {
     dir.read()?.ok_or_else(|| never_started(dir))
 }
 
-pub fn never_started(dir: &StateDir) -> Failure {
+fn never_started(dir: &StateDir) -> Failure {
     Failure::failed(format!("no run is recorded in {}", dir.path().display())).with_fix(
         "if the agent uses another folder, give --state-dir;\n\
          to see why it has not started, run: pilotlight doctor",

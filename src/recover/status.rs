@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::record;
 use crate::failure::Failure;
 use crate::state::{Phase, Progress, State, StateDir};
 
@@ -28,9 +29,7 @@ pub enum Standing {
 
 impl Snapshot {
     pub fn take(dir: &StateDir) -> Result<Self, Failure> {
-        let state = dir
-            .read()?
-            .ok_or_else(|| super::record::never_started(dir))?;
+        let state = record::read(dir)?;
         Ok(Self {
             agent_is_alive: dir.agent_is_alive(state.agent.pid),
             progress: dir.progress(),
