@@ -1,15 +1,20 @@
 //! pilotlight lights a temporary control plane, applies a cluster's manifests and hands off.
 //! docs/architecture.md describes the modules and the direction of their imports.
 
+mod agent;
 mod apply;
+mod assets;
 mod backoff;
-mod bootstrap;
 mod checks;
 mod cli;
 mod cluster;
+mod config;
 mod csr;
+mod diagnosis;
+mod doctor;
 mod duration;
 mod failure;
+mod gather;
 mod handoff;
 mod host;
 mod ignition;
@@ -20,9 +25,11 @@ mod manifest;
 mod mutation;
 mod plan;
 mod recover;
+mod redact;
 mod repair;
 mod report;
 mod state;
+mod status;
 mod text;
 
 use std::process::ExitCode;

@@ -1,15 +1,15 @@
 //! The manifest engine: runs a plan against a server until every object exists.
 
 mod admission;
-pub mod mending;
+mod controls;
 mod narrator;
 mod observer;
 mod outcome;
 mod planning;
 mod readiness;
+pub mod repairing;
 mod schedule;
 mod status;
-mod steering;
 mod unquoted;
 mod write;
 
@@ -23,6 +23,7 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until};
 
 use crate::cluster::Api;
+use crate::config::ApplySettings;
 use crate::duration;
 use crate::failure::Failure;
 use crate::host::changes::Changes;
@@ -31,14 +32,13 @@ use crate::manifest::GroupKind;
 use crate::plan::Stage;
 use crate::report::{Event, Kind, Reporter};
 use crate::state::progress::Counts;
-use crate::state::settings::ApplySettings;
+pub use controls::Controls;
 use narrator::Narrator;
 use observer::Observer;
 use outcome::Outcome;
 use readiness::Readiness;
-use schedule::{Schedule, Standing, Wait};
+use schedule::{ObjectState, Schedule, Wait};
 pub use status::overwrite_status;
-pub use steering::Steering;
 use write::{Job, Notes};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -60,7 +60,7 @@ pub struct Engine {
     on_rejection: OnRejection,
     manifests: Manifests,
     changes: Changes,
-    steering: Rc<Steering>,
+    controls: Rc<Controls>,
     reporter: Reporter,
     narrator: Narrator,
     schedule: Schedule,
@@ -77,7 +77,7 @@ impl Engine {
         manifests: Manifests,
         settings: &ApplySettings,
         on_rejection: OnRejection,
-        steering: Rc<Steering>,
+        controls: Rc<Controls>,
         reporter: &Reporter,
     ) -> Self {
         let mut changes = Changes::new();
@@ -87,7 +87,7 @@ impl Engine {
             on_rejection,
             manifests,
             changes,
-            steering,
+            controls,
             reporter: reporter.clone(),
             narrator: Narrator::new(reporter),
             schedule: Schedule::default(),
@@ -111,7 +111,7 @@ impl Engine {
 
         loop {
             if self.replan && jobs.is_empty() {
-                if self.steering.retry.get() {
+                if self.controls.retry.get() {
                     observer = Observer::start(api);
                 }
                 self.plan();
@@ -145,7 +145,7 @@ impl Engine {
                     self.record(&observer, position, outcome, notes)?;
                 }
                 () = observer.wake.notified() => {}
-                () = self.steering.changed.notified() => self.replan = true,
+                () = self.controls.changed.notified() => self.replan = true,
                 () = self.changes.next() => drop(self.reload()),
                 () = sleep_until(due) => {}
             }
@@ -163,7 +163,7 @@ impl Engine {
             is_complete(true);
             loop {
                 tokio::select! {
-                    () = self.steering.changed.notified() => break,
+                    () = self.controls.changed.notified() => break,
                     () = self.changes.next() => if self.reload() { break },
                 }
             }
@@ -198,7 +198,8 @@ impl Engine {
                 break;
             }
             if let Some(wait) = readiness.obstacle(entry) {
-                self.schedule.settle(position, Standing::Waiting(wait), now);
+                self.schedule
+                    .settle(position, ObjectState::Waiting(wait), now);
                 continue;
             }
             let crd = observer
@@ -254,12 +255,12 @@ impl Engine {
         self.created += usize::from(outcome == Outcome::Done && !notes.existed);
         self.narrator.notes(entry, notes);
         let now = Instant::now();
-        let standing = match outcome {
-            Outcome::Done => Standing::Done { at: now },
-            Outcome::Later(delay) => Standing::Delayed(Rc::new(delay)),
+        let state = match outcome {
+            Outcome::Done => ObjectState::Done { at: now },
+            Outcome::Later(delay) => ObjectState::Delayed(Rc::new(delay)),
             Outcome::KindMissing => {
                 let api_version = entry.step.object.api_version.clone();
-                Standing::Waiting(Wait::Kind {
+                ObjectState::Waiting(Wait::Kind {
                     api_version,
                     kind: entry.step.id.kind.clone(),
                 })
@@ -267,11 +268,11 @@ impl Engine {
             Outcome::Rejected(diagnosis) => {
                 self.narrator
                     .rejection(&narrator::locate(entry), &diagnosis);
-                Standing::Rejected(diagnosis)
+                ObjectState::Rejected(diagnosis)
             }
         };
-        let stops = self.settings.strict && matches!(standing, Standing::Rejected(_));
-        self.schedule.settle(position, standing, now);
+        let stops = self.settings.strict && matches!(state, ObjectState::Rejected(_));
+        self.schedule.settle(position, state, now);
         if stops {
             return Err(rejection_failure(self.publish(observer)));
         }
@@ -281,7 +282,7 @@ impl Engine {
     fn is_over(&self, observer: &Observer) -> bool {
         let has_rejects = || {
             let mut entries = self.schedule.entries().iter();
-            entries.any(|entry| matches!(entry.standing, Standing::Rejected(_)))
+            entries.any(|entry| matches!(entry.state, ObjectState::Rejected(_)))
                 || !self.broken_files().is_empty()
         };
         // Later rejections end a strict run as they come in.
@@ -303,7 +304,7 @@ impl Engine {
     fn publish(&mut self, observer: &Observer) -> Counts {
         let files = self.manifests.files().filter(|file| file.problem.is_some());
         let (skipped, broken): (Vec<_>, Vec<_>) =
-            files.partition(|file| self.steering.skips_file(&file.path));
+            files.partition(|file| self.controls.skips_file(&file.path));
         self.narrator.publish(
             &Readiness {
                 schedule: &self.schedule,

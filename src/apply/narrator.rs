@@ -6,11 +6,11 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::readiness::Readiness;
-use super::schedule::{Entry, Standing, cause_key};
+use super::schedule::{Entry, ObjectState, cause_key};
 use super::write::Notes;
 use crate::manifest::ManifestFile;
 use crate::report::{Event, Kind, Reporter};
-use crate::state::progress::{Blocked, Counts, Diagnosis, Hindrance, Located, RepairRecord};
+use crate::state::progress::{Blocked, BlockedAs, Counts, Diagnosis, Located, RepairRecord};
 use crate::text;
 
 /// Most waits and retries are over sooner than this, and are not worth a line.
@@ -118,9 +118,9 @@ impl Narrator {
         let mut unsaid = HashMap::new();
         for group in &blocked {
             let key = match group.outcome {
-                Hindrance::Rejected => continue,
-                Hindrance::Retrying => cause_key(&group.cause),
-                Hindrance::Waiting => group.cause.clone(),
+                BlockedAs::Rejected => continue,
+                BlockedAs::Retrying => cause_key(&group.cause),
+                BlockedAs::Waiting => group.cause.clone(),
             };
             let since = self.unsaid.get(&key).copied().unwrap_or_else(Instant::now);
             if self.said.contains(&key) {
@@ -140,7 +140,7 @@ impl Narrator {
 }
 
 fn hindrance_event(group: &Blocked) -> Event {
-    let kind = if group.outcome == Hindrance::Waiting {
+    let kind = if group.outcome == BlockedAs::Waiting {
         Kind::Waiting
     } else {
         Kind::Retrying
@@ -190,7 +190,7 @@ fn survey(readiness: &Readiness, broken: &[&ManifestFile]) -> (Counts, Vec<Block
         total: entries.len() + broken.len(),
         ..Counts::default()
     };
-    let mut groups: BTreeMap<(Hindrance, String, String), Vec<Located>> = BTreeMap::new();
+    let mut groups: BTreeMap<(BlockedAs, String, String), Vec<Located>> = BTreeMap::new();
     let mut add = |hindrance, diagnosis: &Diagnosis, located| {
         groups
             .entry((hindrance, diagnosis.cause.clone(), diagnosis.fix.clone()))
@@ -199,20 +199,20 @@ fn survey(readiness: &Readiness, broken: &[&ManifestFile]) -> (Counts, Vec<Block
     };
 
     for (located, diagnosis) in broken.iter().filter_map(|file| file_problem(file)) {
-        add(Hindrance::Rejected, &diagnosis, located);
+        add(BlockedAs::Rejected, &diagnosis, located);
     }
     let mut descriptions = BTreeMap::new();
     for entry in entries {
-        match &entry.standing {
-            Standing::New => {}
-            Standing::Done { .. } => counts.done += 1,
-            Standing::Skipped => counts.skipped += 1,
-            Standing::Rejected(diagnosis) => add(Hindrance::Rejected, diagnosis, locate(entry)),
-            Standing::Delayed(delay) => add(delay.hindrance, &delay.diagnosis, locate(entry)),
-            Standing::Waiting(wait) if readiness.is_brief(wait) => {}
-            Standing::Waiting(wait) => {
+        match &entry.state {
+            ObjectState::New => {}
+            ObjectState::Done { .. } => counts.done += 1,
+            ObjectState::Skipped => counts.skipped += 1,
+            ObjectState::Rejected(diagnosis) => add(BlockedAs::Rejected, diagnosis, locate(entry)),
+            ObjectState::Delayed(delay) => add(delay.hindrance, &delay.diagnosis, locate(entry)),
+            ObjectState::Waiting(wait) if readiness.is_brief(wait) => {}
+            ObjectState::Waiting(wait) => {
                 add(
-                    Hindrance::Waiting,
+                    BlockedAs::Waiting,
                     descriptions
                         .entry(wait)
                         .or_insert_with(|| readiness.describe(wait)),
@@ -225,9 +225,9 @@ fn survey(readiness: &Readiness, broken: &[&ManifestFile]) -> (Counts, Vec<Block
     let mut blocked = Vec::new();
     for ((outcome, cause, fix), objects) in groups {
         *match outcome {
-            Hindrance::Rejected => &mut counts.rejected,
-            Hindrance::Retrying => &mut counts.retrying,
-            Hindrance::Waiting => &mut counts.waiting,
+            BlockedAs::Rejected => &mut counts.rejected,
+            BlockedAs::Retrying => &mut counts.retrying,
+            BlockedAs::Waiting => &mut counts.waiting,
         } += objects.len();
         blocked.push(Blocked {
             outcome,

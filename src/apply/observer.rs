@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::mending::Schemas;
+use super::repairing::Schemas;
 use crate::cluster::discovery::{Discovery, Resource};
 use crate::cluster::{API_SERVICES, Api, CRDS, Query, Watch, endpoints};
 use crate::json::Lenient;

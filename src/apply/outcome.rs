@@ -6,7 +6,7 @@ use super::unquoted;
 use crate::cluster::{ApiError, Link, Refusal};
 use crate::manifest::path::FieldPath;
 use crate::manifest::{Object, ObjectId, secrets};
-use crate::state::progress::{Diagnosis, Hindrance};
+use crate::state::progress::{BlockedAs, Diagnosis};
 use crate::{plan, repair, text};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,7 +21,7 @@ pub enum Outcome {
 /// A failure that may pass. No watch tells when, so the write is tried again.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Delay {
-    pub hindrance: Hindrance,
+    pub hindrance: BlockedAs,
     pub diagnosis: Diagnosis,
     /// For how long later files wait for this object.
     pub keeps_order: Duration,
@@ -45,7 +45,7 @@ impl Delay {
             fix: fix.into(),
         };
         Self {
-            hindrance: Hindrance::Retrying,
+            hindrance: BlockedAs::Retrying,
             diagnosis,
             keeps_order,
             retry_after: Duration::ZERO,
@@ -55,7 +55,7 @@ impl Delay {
 
     pub fn waiting(cause: String, needs: Vec<ObjectId>) -> Self {
         Self {
-            hindrance: Hindrance::Waiting,
+            hindrance: BlockedAs::Waiting,
             needs,
             ..Self::retrying(cause, DOCTOR, Duration::ZERO)
         }
@@ -175,14 +175,14 @@ fn invalid(refusal: &Refusal, object: &serde_json::Value) -> Diagnosis {
         .collect();
     // The server's order varies, and a message that varied would be logged again.
     causes.sort_by_key(|cause| (&cause.field, &cause.message));
-    let describe = |cause: &&repair::Cause| {
+    let describe = |cause: &&repair::FieldError| {
         let rule = text::shorten(&secrets::scrub(&cause.rule(), object), 300);
         match cause.field.as_str() {
             "" | "<nil>" => rule,
             field => format!("{field}: {rule}"),
         }
     };
-    let names_empty = |cause: &&&repair::Cause| {
+    let names_empty = |cause: &&&repair::FieldError| {
         let paths = FieldPath::named(object, &cause.field);
         paths
             .iter()

@@ -1,6 +1,6 @@
 //! Keeps the engine's schedule in step with the files, and with what a person has skipped.
 
-use super::schedule::{Schedule, Standing};
+use super::schedule::{ObjectState, Schedule};
 use super::{Engine, narrator};
 use crate::manifest::ManifestFile;
 use crate::plan::Plan;
@@ -25,7 +25,7 @@ impl Engine {
     /// An object that has not changed keeps its outcome.
     pub(super) fn plan(&mut self) {
         self.replan = false;
-        let retry = self.steering.retry.take();
+        let retry = self.controls.retry.take();
         let plan = Plan::of(self.manifests.files());
         let before = std::mem::take(&mut self.schedule);
         self.schedule = Schedule::new(plan.steps, |step| {
@@ -33,17 +33,19 @@ impl Engine {
                 .find(&step.id)
                 .filter(|entry| entry.step.object.body == step.object.body);
             match (
-                unchanged.map(|entry| (&entry.standing, &entry.step.flaw)),
+                unchanged.map(|entry| (&entry.state, &entry.step.flaw)),
                 &step.flaw,
             ) {
-                (Some((done @ Standing::Done { .. }, _)), _) => done.clone(),
-                _ if self.steering.skips(step) => Standing::Skipped,
-                (_, Some(flaw)) => Standing::Rejected(Diagnosis {
+                (Some((done @ ObjectState::Done { .. }, _)), _) => done.clone(),
+                _ if self.controls.skips(step) => ObjectState::Skipped,
+                (_, Some(flaw)) => ObjectState::Rejected(Diagnosis {
                     cause: flaw.cause.clone(),
                     fix: flaw.fix.clone(),
                 }),
-                (Some((rejected @ Standing::Rejected(_), None)), _) if !retry => rejected.clone(),
-                _ => Standing::New,
+                (Some((rejected @ ObjectState::Rejected(_), None)), _) if !retry => {
+                    rejected.clone()
+                }
+                _ => ObjectState::New,
             }
         });
 
@@ -72,7 +74,7 @@ impl Engine {
             self.narrator.rejection(&located, &diagnosis);
         }
         for entry in self.schedule.entries() {
-            if let Standing::Rejected(diagnosis) = &entry.standing {
+            if let ObjectState::Rejected(diagnosis) = &entry.state {
                 self.narrator.rejection(&narrator::locate(entry), diagnosis);
             }
         }
@@ -81,7 +83,7 @@ impl Engine {
     pub(super) fn broken_files(&self) -> Vec<&ManifestFile> {
         self.manifests
             .files()
-            .filter(|file| file.problem.is_some() && !self.steering.skips_file(&file.path))
+            .filter(|file| file.problem.is_some() && !self.controls.skips_file(&file.path))
             .collect()
     }
 }

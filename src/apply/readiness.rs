@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::admission;
 use super::observer::Observer;
-use super::schedule::{Entry, Schedule, Standing, Wait};
+use super::schedule::{Entry, ObjectState, Schedule, Wait};
 use crate::manifest::{GroupKind, ObjectId, kinds};
 use crate::plan::Stage;
 use crate::state::progress::Diagnosis;
@@ -97,9 +97,9 @@ impl<'a> Readiness<'a> {
     }
 
     fn exists(&self, id: &ObjectId) -> Option<bool> {
-        match self.schedule.find(id).map(|entry| &entry.standing) {
-            Some(Standing::Done { .. }) => Some(true),
-            Some(Standing::New) => Some(false),
+        match self.schedule.find(id).map(|entry| &entry.state) {
+            Some(ObjectState::Done { .. }) => Some(true),
+            Some(ObjectState::New) => Some(false),
             Some(_) => Some(self.observer.exists(id) == Ok(true)),
             None => self.observer.exists(id).ok(),
         }
@@ -155,7 +155,7 @@ impl<'a> Readiness<'a> {
             }
             Wait::Object(id) => self.exists(id) == Some(true),
             Wait::Kind { kind, .. } => self.schedule.definition(kind).is_some_and(
-                |crd| matches!(crd.standing, Standing::Done { at } if at.elapsed() < ESTABLISHING),
+                |crd| matches!(crd.state, ObjectState::Done { at } if at.elapsed() < ESTABLISHING),
             ),
             Wait::Webhook(_) => false,
         }
@@ -179,13 +179,13 @@ impl<'a> Readiness<'a> {
 
     /// Whether the wait leads, perhaps through others, to a rejected object.
     pub fn is_dead_end(&self, wait: &Wait) -> bool {
-        let providers = std::iter::successors(self.provider(wait), |entry| match &entry.standing {
-            Standing::Waiting(wait) => self.provider(wait),
+        let providers = std::iter::successors(self.provider(wait), |entry| match &entry.state {
+            ObjectState::Waiting(wait) => self.provider(wait),
             _ => None,
         });
         providers
             .take(self.schedule.entries().len())
-            .any(|entry| matches!(entry.standing, Standing::Rejected(_)))
+            .any(|entry| matches!(entry.state, ObjectState::Rejected(_)))
     }
 
     pub fn describe(&self, wait: &Wait) -> Diagnosis {
@@ -204,7 +204,7 @@ impl<'a> Readiness<'a> {
             ),
         };
         if let Some(provider) = self.provider(wait)
-            && matches!(provider.standing, Standing::Rejected(_))
+            && matches!(provider.state, ObjectState::Rejected(_))
         {
             fix = format!(
                 "correct {}, which was rejected",

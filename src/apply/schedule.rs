@@ -26,7 +26,7 @@ pub enum Wait {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum ObjectState {
     New,
     Waiting(Wait),
     Delayed(Rc<Delay>),
@@ -35,7 +35,7 @@ pub enum Standing {
     Skipped,
 }
 
-impl Standing {
+impl ObjectState {
     /// Neither finished nor in need of a person.
     pub fn is_open(&self) -> bool {
         matches!(self, Self::New | Self::Waiting(_) | Self::Delayed(_))
@@ -45,17 +45,17 @@ impl Standing {
 pub struct Entry {
     pub step: Step,
     /// The last outcome; it stays while the object is tried again.
-    pub standing: Standing,
+    pub state: ObjectState,
     /// What the server has said that it needs.
     pub learned: Vec<ObjectId>,
 }
 
-/// Objects that fail for one cause are retried through one scout at a time, so that a server
+/// Objects that fail for one cause are retried through one trial at a time, so that a server
 /// in trouble sees the same few requests however many objects there are.
-struct Convoy {
+struct RetryGroup {
     parked: BTreeSet<usize>,
-    scout: Option<usize>,
-    last_scout: usize,
+    trial: Option<usize>,
+    last_trial: usize,
     due: Instant,
     backoff: Backoff,
     keeps_order_until: Option<Instant>,
@@ -74,8 +74,8 @@ pub struct Schedule {
     /// Those that later waves must wait for.
     in_line: BTreeSet<usize>,
     waiting: BTreeMap<Wait, BTreeSet<usize>>,
-    convoys: BTreeMap<String, Convoy>,
-    /// Paces an object whose cause keeps changing, which no one convoy would.
+    groups: BTreeMap<String, RetryGroup>,
+    /// Paces an object whose cause keeps changing, which no one group would.
     backoffs: HashMap<usize, Backoff>,
     pub revision: u64,
 }
@@ -86,7 +86,7 @@ pub fn cause_key(cause: &str) -> String {
 }
 
 impl Schedule {
-    pub fn new(steps: Vec<Step>, mut standing_of: impl FnMut(&Step) -> Standing) -> Self {
+    pub fn new(steps: Vec<Step>, mut state_of: impl FnMut(&Step) -> ObjectState) -> Self {
         let mut schedule = Self {
             entries: Vec::with_capacity(steps.len()),
             ..Self::default()
@@ -99,14 +99,14 @@ impl Schedule {
                     .clone()
                     .map(|(kind, _)| (kind, position)),
             );
-            let standing = standing_of(&step);
-            if standing == Standing::New {
+            let state = state_of(&step);
+            if state == ObjectState::New {
                 schedule.open.insert(position);
                 schedule.enqueue(position);
             }
             schedule.entries.push(Entry {
                 step,
-                standing,
+                state,
                 learned: Vec::new(),
             });
         }
@@ -145,7 +145,7 @@ impl Schedule {
 
     /// Nothing moves, and nothing will until something outside changes.
     pub fn is_at_rest(&self) -> bool {
-        self.queued.is_empty() && self.flying.is_empty() && self.convoys.is_empty()
+        self.queued.is_empty() && self.flying.is_empty() && self.groups.is_empty()
     }
 
     /// The next object whose turn it is. The caller must `launch` or `settle` it, or stop asking.
@@ -170,7 +170,7 @@ impl Schedule {
         }
     }
 
-    pub fn settle(&mut self, position: usize, standing: Standing, now: Instant) {
+    pub fn settle(&mut self, position: usize, state: ObjectState, now: Instant) {
         for set in [
             &mut self.queued,
             &mut self.flying,
@@ -180,64 +180,64 @@ impl Schedule {
         ] {
             set.remove(&position);
         }
-        self.recall_scout(position, &standing, now);
-        match &standing {
-            Standing::Waiting(wait) => drop(
+        self.end_trial(position, &state, now);
+        match &state {
+            ObjectState::Waiting(wait) => drop(
                 self.waiting
                     .entry(wait.clone())
                     .or_default()
                     .insert(position),
             ),
-            Standing::Delayed(delay) => self.join_convoy(position, delay, now),
+            ObjectState::Delayed(delay) => self.join_group(position, delay, now),
             _ => drop(self.backoffs.remove(&position)),
         }
-        if standing.is_open() {
+        if state.is_open() {
             self.open.insert(position);
         }
-        self.revision += u64::from(self.entries[position].standing != standing);
-        self.entries[position].standing = standing;
+        self.revision += u64::from(self.entries[position].state != state);
+        self.entries[position].state = state;
     }
 
-    /// A scout that meets anything but the old failure clears the way for its convoy.
-    fn recall_scout(&mut self, position: usize, standing: &Standing, now: Instant) {
-        let Standing::Delayed(before) = &self.entries[position].standing else {
+    /// A trial that meets anything but the old failure clears the way for its group.
+    fn end_trial(&mut self, position: usize, state: &ObjectState, now: Instant) {
+        let ObjectState::Delayed(before) = &self.entries[position].state else {
             return;
         };
         let key = cause_key(&before.diagnosis.cause);
-        let Some(convoy) = self
-            .convoys
+        let Some(group) = self
+            .groups
             .get_mut(&key)
-            .filter(|convoy| convoy.scout == Some(position))
+            .filter(|group| group.trial == Some(position))
         else {
             return;
         };
-        if matches!(standing, Standing::Delayed(after) if cause_key(&after.diagnosis.cause) == key)
+        if matches!(state, ObjectState::Delayed(after) if cause_key(&after.diagnosis.cause) == key)
         {
-            convoy.scout = None;
-            convoy.due = now + convoy.backoff.next_delay();
-        } else if let Some(convoy) = self.convoys.remove(&key) {
-            convoy
+            group.trial = None;
+            group.due = now + group.backoff.next_delay();
+        } else if let Some(group) = self.groups.remove(&key) {
+            group
                 .parked
                 .into_iter()
                 .for_each(|member| self.enqueue(member));
         }
     }
 
-    fn join_convoy(&mut self, position: usize, delay: &Delay, now: Instant) {
-        let convoy = self
-            .convoys
+    fn join_group(&mut self, position: usize, delay: &Delay, now: Instant) {
+        let group = self
+            .groups
             .entry(cause_key(&delay.diagnosis.cause))
-            .or_insert_with(|| Convoy {
+            .or_insert_with(|| RetryGroup {
                 parked: BTreeSet::new(),
-                scout: None,
-                last_scout: usize::MAX,
+                trial: None,
+                last_trial: usize::MAX,
                 due: now + self.backoffs.entry(position).or_default().next_delay(),
                 backoff: Backoff::default(),
                 keeps_order_until: (!delay.keeps_order.is_zero()).then(|| now + delay.keeps_order),
             });
-        convoy.parked.insert(position);
-        convoy.due = convoy.due.max(now + delay.retry_after);
-        if convoy.keeps_order_until.is_some() {
+        group.parked.insert(position);
+        group.due = group.due.max(now + delay.retry_after);
+        if group.keeps_order_until.is_some() {
             self.in_line.insert(position);
         }
         if !delay.needs.is_empty() {
@@ -245,41 +245,41 @@ impl Schedule {
         }
     }
 
-    /// Sends out the scouts that are due.
+    /// Sends out the trials that are due.
     pub fn tick(&mut self, now: Instant) {
-        for convoy in self.convoys.values_mut() {
-            if convoy
+        for group in self.groups.values_mut() {
+            if group
                 .keeps_order_until
                 .take_if(|until| *until <= now)
                 .is_some()
             {
-                for member in convoy.parked.iter().chain(&convoy.scout) {
+                for member in group.parked.iter().chain(&group.trial) {
                     self.in_line.remove(member);
                 }
             }
-            if convoy.scout.is_some() || convoy.due > now {
+            if group.trial.is_some() || group.due > now {
                 continue;
             }
             // Taking turns keeps one hopeless object from starving the rest. While the order
             // holds, only the first could go.
-            let after_last = convoy
+            let after_last = group
                 .parked
-                .range(convoy.last_scout..)
+                .range(group.last_trial..)
                 .nth(1)
-                .filter(|_| convoy.keeps_order_until.is_none());
-            if let Some(&scout) = after_last.or(convoy.parked.first()) {
-                convoy.parked.remove(&scout);
-                (convoy.scout, convoy.last_scout) = (Some(scout), scout);
-                self.queued.insert(scout);
+                .filter(|_| group.keeps_order_until.is_none());
+            if let Some(&trial) = after_last.or(group.parked.first()) {
+                group.parked.remove(&trial);
+                (group.trial, group.last_trial) = (Some(trial), trial);
+                self.queued.insert(trial);
             }
         }
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.convoys
+        self.groups
             .values()
-            .filter(|convoy| convoy.scout.is_none())
-            .map(|convoy| convoy.due)
+            .filter(|group| group.trial.is_none())
+            .map(|group| group.due)
             .min()
     }
 
@@ -292,7 +292,7 @@ impl Schedule {
     pub fn reconsider(&mut self, chosen: impl Fn(&GroupKind) -> bool) {
         for (position, entry) in self.entries.iter().enumerate() {
             let is_rejected =
-                matches!(entry.standing, Standing::Rejected(_)) && entry.step.flaw.is_none();
+                matches!(entry.state, ObjectState::Rejected(_)) && entry.step.flaw.is_none();
             if is_rejected && chosen(&entry.step.id.kind) && !self.flying.contains(&position) {
                 self.queued.insert(position);
             }
@@ -319,7 +319,7 @@ mod tests {
             .iter()
             .map(|name| (*name, config_map(&format!("c{name}"))))
             .collect();
-        Schedule::new(plan(&files).steps, |_| Standing::New)
+        Schedule::new(plan(&files).steps, |_| ObjectState::New)
     }
 
     fn launch_all(schedule: &mut Schedule) -> Vec<usize> {
@@ -331,8 +331,8 @@ mod tests {
         .collect()
     }
 
-    fn delayed(keeps_order: Duration, retry_after: Duration) -> Standing {
-        Standing::Delayed(Rc::new(Delay {
+    fn delayed(keeps_order: Duration, retry_after: Duration) -> ObjectState {
+        ObjectState::Delayed(Rc::new(Delay {
             retry_after,
             ..Delay::retrying("down".into(), "", keeps_order)
         }))
@@ -344,13 +344,13 @@ mod tests {
         assert_eq!(launch_all(&mut schedule), [0, 1]);
         schedule.settle(
             0,
-            Standing::Waiting(Wait::Object(ObjectId::of_namespace("n"))),
+            ObjectState::Waiting(Wait::Object(ObjectId::of_namespace("n"))),
             now,
         );
         assert!(launch_all(&mut schedule).is_empty());
         schedule.settle(
             1,
-            Standing::Rejected(Diagnosis {
+            ObjectState::Rejected(Diagnosis {
                 cause: "no".into(),
                 fix: String::new(),
             }),
@@ -371,17 +371,17 @@ mod tests {
     }
 
     #[test]
-    fn scouts_take_turns_and_the_first_through_frees_the_rest() {
+    fn trials_take_turns_and_the_first_through_frees_the_rest() {
         let (mut schedule, mut now) = (schedule(&["a", "b", "c"]), Instant::now());
         let down = delayed(Duration::ZERO, Duration::ZERO);
         launch_all(&mut schedule)
             .into_iter()
             .for_each(|position| schedule.settle(position, down.clone(), now));
-        for (scout, standing) in [(0, down.clone()), (1, Standing::Done { at: now })] {
+        for (trial, state) in [(0, down.clone()), (1, ObjectState::Done { at: now })] {
             now += 60 * SECOND;
             schedule.tick(now);
-            assert_eq!(launch_all(&mut schedule), [scout]);
-            schedule.settle(scout, standing, now);
+            assert_eq!(launch_all(&mut schedule), [trial]);
+            schedule.settle(trial, state, now);
         }
         assert_eq!(launch_all(&mut schedule), [0, 2]);
     }
@@ -406,11 +406,13 @@ mod tests {
                 let cause = ["reset", "refused", ""][random.usize(..3)];
                 if cause.is_empty() {
                     waves.push(schedule.entries[position].step.wave);
-                    schedule.settle(position, Standing::Done { at: now }, now);
+                    schedule.settle(position, ObjectState::Done { at: now }, now);
                 } else {
                     schedule.settle(
                         position,
-                        Standing::Delayed(Delay::retrying(cause.into(), "", 9999 * SECOND).into()),
+                        ObjectState::Delayed(
+                            Delay::retrying(cause.into(), "", 9999 * SECOND).into(),
+                        ),
                         now,
                     );
                 }

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::mending::{Schemas, has_subresource, send_mended};
 use super::outcome::{Outcome, classify};
+use super::repairing::{Schemas, has_subresource, send_repaired};
 use crate::cluster::discovery::Resource;
 use crate::cluster::{Api, ApiError};
 use crate::json::{self, Lenient};
 use crate::manifest::{Object, ObjectId};
-use crate::repair::{self, Mender, Mode, Repair, Scope};
+use crate::repair::{self, Mode, Repair, Repairer, Scope};
 
 const MOST_CONFLICTS: usize = 5;
 
@@ -45,7 +45,7 @@ impl Target<'_> {
         let mut conflicts = 0;
         while may_write(&live) {
             json::set(&mut live, "status", status.clone());
-            let mut mender = Mender::new(
+            let mut repairer = Repairer::new(
                 self.version,
                 Scope {
                     spec: false,
@@ -53,8 +53,8 @@ impl Target<'_> {
                 },
                 live,
             );
-            match send_mended(&mut mender, &put).await {
-                Ok(_) => return Ok(mender.repairs),
+            match send_repaired(&mut repairer, &put).await {
+                Ok(_) => return Ok(repairer.repairs),
                 Err(error) if error.code() == Some(422) && repair::is_hollow(&status) => break,
                 Err(error) if error.code() == Some(409) && conflicts < MOST_CONFLICTS => {
                     conflicts += 1

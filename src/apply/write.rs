@@ -4,13 +4,13 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::mending::{Schemas, has_subresource, mender_for, send_mended};
 use super::outcome::{Delay, Outcome, classify};
+use super::repairing::{Schemas, has_subresource, repairer_for, send_repaired};
 use super::status;
 use crate::cluster::discovery::{Discovery, Resource};
 use crate::cluster::{Api, ApiError, Reply};
 use crate::manifest::{Object, ObjectId, difference, secrets};
-use crate::repair::{Mender, Mode, Repair};
+use crate::repair::{Mode, Repair, Repairer};
 
 pub struct Job {
     pub api: Api,
@@ -76,13 +76,15 @@ impl Job {
         } else {
             Rc::default()
         };
-        let mut mender = (!version.is_null())
-            .then(|| mender_for(&version, self.repair, resource.body(&self.object)));
-        let created = self.create(resource, mender.as_mut()).await;
+        let mut repairer = (!version.is_null())
+            .then(|| repairer_for(&version, self.repair, resource.body(&self.object)));
+        let created = self.create(resource, repairer.as_mut()).await;
         let wants_status = has_subresource(&version) && self.object.has_status;
         let live = match created {
             Ok(reply) => {
-                notes.repairs = mender.map(|mender| mender.repairs).unwrap_or_default();
+                notes.repairs = repairer
+                    .map(|repairer| repairer.repairs)
+                    .unwrap_or_default();
                 notes.warnings.clone_from(&reply.warnings);
                 if !wants_status {
                     return Ok(Outcome::Done);
@@ -96,7 +98,8 @@ impl Job {
                         Vec::new(),
                     )));
                 };
-                let wanted = mender.map_or_else(|| self.object.value(), |mender| mender.object);
+                let wanted =
+                    repairer.map_or_else(|| self.object.value(), |repairer| repairer.object);
                 notes.existed = true;
                 notes.differences = difference::unmet(&wanted, &live)
                     .iter()
@@ -122,17 +125,17 @@ impl Job {
     async fn create(
         &self,
         resource: &Resource,
-        mender: Option<&mut Mender<'_>>,
+        repairer: Option<&mut Repairer<'_>>,
     ) -> Result<Reply, ApiError> {
         let path = resource.collection(&self.id);
-        match mender {
-            Some(mender) => {
+        match repairer {
+            Some(repairer) => {
                 let post = async |query: &str, object: &Value| {
                     self.api
                         .post(&format!("{path}{query}"), object.to_string())
                         .await
                 };
-                send_mended(mender, post).await
+                send_repaired(repairer, post).await
             }
             None if resource.namespaced || self.object.id.namespace.is_empty() => {
                 self.api.post(&path, self.object.body.clone()).await

@@ -4,14 +4,13 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
-use super::finding::merged;
 use super::pem::{self, Flaw};
-use super::{Finding, Severity};
 use crate::cluster::kubeconfig::{Kubeconfig, KubeconfigError};
-use crate::state::Settings;
+use crate::config::Settings;
+use crate::diagnosis::{Cause, Severity, merged};
 
 /// After teardown only the kubeconfig that reaches the cluster matters.
-pub fn check(settings: &Settings, extinguished: bool) -> Vec<Finding> {
+pub fn check(settings: &Settings, extinguished: bool) -> Vec<Cause> {
     let local = settings.assets().local_kubeconfig();
     let cluster = settings.assets().cluster_kubeconfig();
     if extinguished || local == cluster {
@@ -24,18 +23,18 @@ pub fn check(settings: &Settings, extinguished: bool) -> Vec<Finding> {
     merged(findings)
 }
 
-pub fn unusable(path: &Path, cause: &str) -> Finding {
-    Finding::error("kubeconfig-bad", "a kubeconfig is unusable")
+pub fn unusable(path: &Path, cause: &str) -> Cause {
+    Cause::error("kubeconfig-bad", "a kubeconfig is unusable")
         .because(format!("{}: {cause}", path.display()))
         .with_fix(KubeconfigError::FIX)
 }
 
-fn check_file(path: &Path, start_needs_it: bool) -> Vec<Finding> {
+fn check_file(path: &Path, start_needs_it: bool) -> Vec<Cause> {
     if path
         .symlink_metadata()
         .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
     {
-        let finding = Finding::error("kubeconfig-missing", "the assets hold no kubeconfig")
+        let finding = Cause::error("kubeconfig-missing", "the assets hold no kubeconfig")
             .because(format!("{} does not exist", path.display()))
             .with_fix(
                 "restore auth/kubeconfig-loopback or auth/kubeconfig from the installer's output",

@@ -4,16 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use super::Finding;
-use super::finding::merged;
+use crate::diagnosis::{Cause, merged};
 use crate::manifest::path::{FieldPath, Segment};
 use crate::manifest::{GroupKind, ManifestFile, Object, ObjectId, kinds};
 use crate::plan::Plan;
-use crate::repair::{self, Mender, Mode, Scope, schema};
+use crate::repair::{self, Mode, Repairer, Scope, schema};
 use crate::state::progress::RepairRecord;
 
-fn rejected(cause: &str, who: String, fix: &str) -> Finding {
-    Finding::error(
+fn rejected(cause: &str, who: String, fix: &str) -> Cause {
+    Cause::error(
         "manifest-rejected",
         format!("a manifest is rejected: {cause}"),
     )
@@ -26,7 +25,7 @@ fn located(object: &Object) -> String {
 }
 
 /// Files that cannot be read, and objects that can never be applied as written.
-pub fn broken<'a>(files: impl Iterator<Item = &'a ManifestFile>, plan: &Plan) -> Vec<Finding> {
+pub fn broken<'a>(files: impl Iterator<Item = &'a ManifestFile>, plan: &Plan) -> Vec<Cause> {
     let unreadable = files.filter_map(|file| {
         let problem = file.problem.as_ref()?;
         Some(rejected(
@@ -42,8 +41,8 @@ pub fn broken<'a>(files: impl Iterator<Item = &'a ManifestFile>, plan: &Plan) ->
     merged(unreadable.chain(flawed))
 }
 
-pub fn duplicates(plan: &Plan) -> Option<Finding> {
-    let finding = Finding::warning("manifest-duplicate", "an object is defined twice")
+pub fn duplicates(plan: &Plan) -> Option<Cause> {
+    let finding = Cause::warning("manifest-duplicate", "an object is defined twice")
         .with_evidence(plan.duplicates.iter().map(ToString::to_string))
         .with_fix("remove one of the definitions");
     (!plan.duplicates.is_empty()).then_some(finding)
@@ -57,7 +56,7 @@ pub fn known_kinds(plan: &Plan) -> Vec<GroupKind> {
 }
 
 /// Kinds and namespaces that the plan uses and does not define. Operators create those.
-pub fn undefined(plan: &Plan) -> Vec<Finding> {
+pub fn undefined(plan: &Plan) -> Vec<Cause> {
     let known = known_kinds(plan);
     let ids: BTreeSet<&ObjectId> = plan.steps.iter().map(|step| &step.id).collect();
     let mut unknown_kinds: BTreeMap<&GroupKind, &Object> = BTreeMap::new();
@@ -78,18 +77,17 @@ pub fn undefined(plan: &Plan) -> Vec<Finding> {
             .map(|near| format!("; the nearest known kind is {}", near.qualified()));
         let summary = "objects will wait until something else defines their kind";
         let (name, guess) = (kind.qualified(), guess.unwrap_or_default());
-        Finding::note("kind-undefined", summary)
-            .because(format!("{name} ({}){guess}", user.place()))
+        Cause::note("kind-undefined", summary).because(format!("{name} ({}){guess}", user.place()))
     });
     let namespaces = namespaces.into_iter().map(|(name, user)| {
         let summary = "objects will wait until something else creates their namespace";
-        Finding::note("namespace-undefined", summary).because(format!("{name} ({})", user.place()))
+        Cause::note("namespace-undefined", summary).because(format!("{name} ({})", user.place()))
     });
     merged(kinds.chain(namespaces))
 }
 
 /// Holds each custom resource against its CRD in the plan: the repairs, and what none can mend.
-pub fn against_schemas(plan: &Plan, mode: Mode) -> (Vec<RepairRecord>, Vec<Finding>) {
+pub fn against_schemas(plan: &Plan, mode: Mode) -> (Vec<RepairRecord>, Vec<Cause>) {
     let objects = || plan.steps.iter().map(|step| &*step.object);
     let used: BTreeSet<&GroupKind> = objects().map(|object| &object.id.kind).collect();
     let crds: HashMap<&GroupKind, Value> = objects()
@@ -105,14 +103,14 @@ pub fn against_schemas(plan: &Plan, mode: Mode) -> (Vec<RepairRecord>, Vec<Findi
         let version = schema::version(crd, object.version());
         if version["served"] != true {
             let summary = format!("its CRD does not serve {}", object.api_version);
-            let finding = Finding::warning("version-undefined", summary).because(located(object));
+            let finding = Cause::warning("version-undefined", summary).because(located(object));
             findings.push(finding.with_fix("use a version that the CRD serves"));
             continue;
         }
-        let mut mender = Mender::new(version, Scope::of(mode), object.value());
-        mender.mend_by_schema();
-        findings.extend(unmended(object, version, &mender.object));
-        repairs.extend(mender.repairs.into_iter().map(|repair| RepairRecord {
+        let mut repairer = Repairer::new(version, Scope::of(mode), object.value());
+        repairer.repair_by_schema();
+        findings.extend(unmended(object, version, &repairer.object));
+        repairs.extend(repairer.repairs.into_iter().map(|repair| RepairRecord {
             object: object.id.to_string(),
             repair,
         }));
@@ -120,14 +118,14 @@ pub fn against_schemas(plan: &Plan, mode: Mode) -> (Vec<RepairRecord>, Vec<Findi
     (repairs, merged(findings))
 }
 
-fn unmended(object: &Object, version: &Value, mended: &Value) -> Vec<Finding> {
-    let mut thorough = Mender::new(version, Scope::of(Mode::All), mended.clone());
+fn unmended(object: &Object, version: &Value, mended: &Value) -> Vec<Cause> {
+    let mut thorough = Repairer::new(version, Scope::of(Mode::All), mended.clone());
     let mut refusals = thorough.refusals();
     refusals.retain(|(path, _)| is_fatal(&version["schema"]["openAPIV3Schema"], mended, path));
     if refusals.is_empty() {
         return Vec::new();
     }
-    thorough.mend_by_schema();
+    thorough.repair_by_schema();
     let beyond_repair = thorough.refusals();
     let describe = |refusal: &(FieldPath, String)| {
         let fix = if beyond_repair.contains(refusal) {

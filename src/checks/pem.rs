@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::{Finding, Severity};
+use crate::diagnosis::{Cause, Severity};
 use crate::duration;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,7 +26,7 @@ impl Flaw {
     }
 
     /// `subject` names the file, or the part of a kubeconfig, that has the flaw.
-    pub fn finding(&self, severity: Severity, subject: &str, now: Timestamp) -> Finding {
+    pub fn finding(&self, severity: Severity, subject: &str, now: Timestamp) -> Cause {
         const RESTORE: &str = "restore it from the installer's output";
         let (id, summary, evidence, fix) = match self {
             Self::Expired(end) => (
@@ -74,7 +74,7 @@ impl Flaw {
                 "restore both from the same run of the installer",
             ),
         };
-        Finding::new(severity, id, summary)
+        Cause::new(severity, id, summary)
             .because(format!("{subject} {evidence}"))
             .with_fix(fix)
     }

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::screen::hanging;
 use super::static_pods::StaticPods;
-use super::{Finding, Report, images, kubeconfig, manifests, tls};
+use super::{images, kubeconfig, manifests, tls};
+use crate::config::{DEFAULT_SECRETS_DIR, Settings};
+use crate::diagnosis::{Cause, Report};
 use crate::host::manifests::Manifests;
 use crate::plan::{Plan, Stage, Step};
 use crate::repair::Mode;
-use crate::state::Settings;
+use crate::report::screen::hanging;
 use crate::state::progress::RepairRecord;
-use crate::state::settings::DEFAULT_SECRETS_DIR;
 use crate::text;
 
 #[derive(Default)]
@@ -28,7 +28,7 @@ impl Preview {
     pub fn of(path: &Path, mode: Mode) -> Self {
         let mut preview = Self::default();
         if let Err(error) = path.metadata() {
-            let finding = Finding::error("assets-missing", "there is nothing to check")
+            let finding = Cause::error("assets-missing", "there is nothing to check")
                 .because(format!("{}: {}", path.display(), text::root_cause(&error)))
                 .with_fix("give an asset folder, a folder of manifests, or a file");
             preview.report.add([finding.stopping_if(true)]);
@@ -48,7 +48,7 @@ impl Preview {
                 preview.report.fine.clear();
                 preview
                     .report
-                    .add([Finding::warning("no-manifests", summary)]);
+                    .add([Cause::warning("no-manifests", summary)]);
             }
         }
         preview
@@ -76,7 +76,7 @@ impl Preview {
         if !files.ignored.is_empty() {
             let paths = files.ignored.iter().map(|path| path.display().to_string());
             let summary = "files that are not manifests are ignored";
-            findings.push(Finding::note("file-ignored", summary).with_evidence(paths));
+            findings.push(Cause::note("file-ignored", summary).with_evidence(paths));
         }
         self.report.checked("manifests", findings);
     }

@@ -6,18 +6,19 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::{Finding, images};
+use super::images;
+use crate::config::Settings;
+use crate::diagnosis::Cause;
 use crate::host::{files, manifests};
 use crate::json::Lenient;
 use crate::manifest::{Object, ObjectId, Problem};
-use crate::state::Settings;
 use crate::text::shell_word;
 
 #[derive(Default)]
 pub struct StaticPods {
     pub pods: Vec<Rc<Object>>,
     /// About the files that hold no pod, or more than one object.
-    problems: Vec<Finding>,
+    problems: Vec<Cause>,
 }
 
 impl StaticPods {
@@ -42,7 +43,7 @@ impl StaticPods {
         });
         let ignored = |cause: &str| {
             let summary = "the kubelet will not run all of a file among the static pods";
-            Finding::warning("static-pod-ignored", summary)
+            Cause::warning("static-pod-ignored", summary)
                 .because(format!("{} {cause}", path.display()))
                 .with_fix("keep one Pod in each file, and move all else out of the folder")
         };
@@ -61,10 +62,10 @@ impl StaticPods {
         self.problems.extend(problem);
     }
 
-    pub fn check(&self) -> Vec<Finding> {
+    pub fn check(&self) -> Vec<Cause> {
         let images = images::bad_references(self.pods.iter().map(|pod| &**pod));
         let images = images.into_iter().map(|found| found.stopping_if(true));
-        super::finding::merged(self.problems.iter().cloned().chain(images))
+        crate::diagnosis::merged(self.problems.iter().cloned().chain(images))
     }
 
     /// A pod that holds a path ending in `name`.
@@ -95,7 +96,7 @@ impl StaticPods {
     }
 
     /// Files that define the same pod twice, once these pods stand in the kubelet's folder.
-    pub fn shadows(&self, settings: &Settings) -> Vec<Finding> {
+    pub fn shadows(&self, settings: &Settings) -> Vec<Cause> {
         let is_ours = |path: &PathBuf| {
             let mut ours = self.pods.iter();
             ours.any(|pod| pod.file.file_name() == path.file_name())
@@ -112,12 +113,12 @@ impl StaticPods {
     }
 
     /// Files among these that define the same pod.
-    pub fn twins(&self) -> Vec<Finding> {
+    pub fn twins(&self) -> Vec<Cause> {
         twins(self.pods.iter())
     }
 }
 
-fn twins<'a>(pods: impl Iterator<Item = &'a Rc<Object>>) -> Vec<Finding> {
+fn twins<'a>(pods: impl Iterator<Item = &'a Rc<Object>>) -> Vec<Cause> {
     let mut first: BTreeMap<&ObjectId, &Path> = BTreeMap::new();
     let mut findings = Vec::new();
     for pod in pods {
@@ -127,7 +128,7 @@ fn twins<'a>(pods: impl Iterator<Item = &'a Rc<Object>>) -> Vec<Finding> {
         }
         let summary = format!("a second file shadows the static pod {}", pod.id.name);
         let (copy, original) = (pod.file.display(), original.display());
-        let finding = Finding::error("static-pod-shadowed", summary)
+        let finding = Cause::error("static-pod-shadowed", summary)
             .because(format!("{copy} defines the same pod as {original}"))
             .because("the kubelet reads every file without a leading dot, and may run either")
             .with_fix(format!("run: mv {} /var/tmp/", shell_word(copy)));
@@ -136,8 +137,8 @@ fn twins<'a>(pods: impl Iterator<Item = &'a Rc<Object>>) -> Vec<Finding> {
     findings
 }
 
-fn unreadable(path: &Path, problem: &Problem) -> Finding {
-    Finding::error("static-pod-unreadable", "a static pod cannot be read")
+fn unreadable(path: &Path, problem: &Problem) -> Cause {
+    Cause::error("static-pod-unreadable", "a static pod cannot be read")
         .because(format!("{}: {}", problem.place(path), problem.cause))
         .with_fix(&problem.fix)
         .stopping_if(true)

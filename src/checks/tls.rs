@@ -4,17 +4,16 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::finding::merged;
 use super::pem::{self, Flaw};
 use super::static_pods::StaticPods;
-use super::{Finding, Severity};
+use crate::config::Settings;
+use crate::diagnosis::{Cause, Severity, merged};
 use crate::host::files;
-use crate::state::Settings;
 use crate::text;
 
 const MAX_BYTES: u64 = 16 << 20;
 
-pub fn check(settings: &Settings, pods: &StaticPods) -> Vec<Finding> {
+pub fn check(settings: &Settings, pods: &StaticPods) -> Vec<Cause> {
     let folder = settings.assets().tls();
     let tree = files::tree(&folder);
     let unlistable = tree.unreadable.into_iter().map(|error| error.path);
@@ -40,13 +39,13 @@ pub fn check(settings: &Settings, pods: &StaticPods) -> Vec<Finding> {
 }
 
 /// A warning only, since a program may treat a file as optional or write it itself.
-fn missing(settings: &Settings, pods: &StaticPods) -> Vec<Finding> {
+fn missing(settings: &Settings, pods: &StaticPods) -> Vec<Cause> {
     let mut findings = Vec::new();
     for (pod, name) in pods.files_used_from(&settings.secrets_dir) {
         let path = settings.assets().tls().join(&name);
         if name != "kubeconfig" && path.symlink_metadata().is_err() {
             let summary = "a static pod names a file that tls/ does not hold";
-            let finding = Finding::warning("tls-file-missing", summary)
+            let finding = Cause::warning("tls-file-missing", summary)
                 .because(format!("{} uses {}", pod.id.name, path.display()))
                 .with_fix("add the file, or correct its name in the pod");
             findings.push(finding);

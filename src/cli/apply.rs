@@ -6,11 +6,11 @@ use serde_json::json;
 use super::output::{self, Output};
 use crate::apply::{Engine, OnRejection};
 use crate::cluster::kubeconfig;
+use crate::config::ApplySettings;
 use crate::duration;
 use crate::failure::Failure;
 use crate::host::manifests::Manifests;
 use crate::report::Reporter;
-use crate::state::settings::ApplySettings;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -2,12 +2,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::cluster::kubeconfig;
+use crate::config::NodeSelection;
 use crate::csr::{self, Approver, Goal};
 use crate::duration;
 use crate::failure::Failure;
 use crate::report::Reporter;
 use crate::state::StateDir;
-use crate::state::settings::NodeSelection;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(35);
 const JOIN_TIMEOUT: Duration = Duration::from_secs(30 * 60);

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use super::output::{self, Output};
-use crate::checks;
+use crate::doctor;
 use crate::failure::Failure;
 use crate::state::StateDir;
 
@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
-    let report = checks::examine(&args.state, args.asset_dir.as_deref()).await;
+    let report = doctor::examine(&args.state, args.asset_dir.as_deref()).await;
     if args.output.is_json() {
         output::json(serde_json::json!(report))?;
     } else {

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use super::output::{self, Output};
 use crate::failure::Failure;
-use crate::recover::gather::gather;
-use crate::recover::screen::hanging;
+use crate::gather::gather;
+use crate::report::screen::hanging;
 use crate::state::StateDir;
 use crate::text;
 

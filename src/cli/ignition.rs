@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use clap::{Args as _, FromArgMatches};
 
 use super::{flags, output, start};
-use crate::checks::{self, Severity};
+use crate::config::Settings;
+use crate::diagnosis::Severity;
 use crate::failure::Failure;
 use crate::host::files::{self, FileError};
 use crate::ignition::{self, HostPath, Images, Request};
-use crate::state::Settings;
-use crate::{csr, text};
+use crate::{checks, csr, text};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -158,7 +158,9 @@ fn read_start_flags(flags: &[String]) -> Result<Settings, Failure> {
 fn check_assets(folder: &Path) -> Result<(), Failure> {
     let mut findings = checks::offline(folder);
     findings.retain(|finding| finding.severity <= Severity::Warning);
-    checks::render(&findings).lines().for_each(output::note);
+    crate::report::screen::render(&findings)
+        .lines()
+        .for_each(output::note);
     match findings.iter().filter(|finding| finding.is_error()).count() {
         0 => Ok(()),
         errors => {

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use super::output;
 use crate::failure::Failure;
 use crate::recover::offer::offer;
-use crate::recover::screen::hanging;
 use crate::recover::{Action, Proposal};
+use crate::report::screen::{self, hanging};
 use crate::state::StateDir;
-use crate::{checks, text};
+use crate::text;
 
 const EXAMPLES: &str = "\
 With no action, it diagnoses and offers what is safe. Every action shows what
@@ -144,7 +144,7 @@ async fn converse(args: &Args, report: &mut Value) -> Result<(), Failure> {
 async fn diagnose(args: &Args, report: &mut Value) -> Result<Option<Action>, Failure> {
     let offer = offer(&args.state).await;
     report["findings"] = json!(offer.findings);
-    let findings = checks::render(&offer.findings);
+    let findings = screen::render(&offer.findings);
     if !findings.is_empty() {
         args.say(&format!("{}\n\n", findings.trim_end()))?;
     }

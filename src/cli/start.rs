@@ -1,6 +1,7 @@
+use crate::config::Settings;
 use crate::failure::Failure;
-use crate::state::{Settings, StateDir};
-use crate::{bootstrap, csr};
+use crate::state::StateDir;
+use crate::{agent, csr};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,5 +23,5 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<(), Failure> {
     csr::check_selection(&args.settings.nodes)?;
     args.settings.require_approver()?;
-    bootstrap::start(args.settings, &args.state).await
+    agent::start(args.settings, &args.state).await
 }

@@ -3,9 +3,8 @@ use std::time::Duration;
 
 use super::output::{self, Output};
 use crate::failure::Failure;
-use crate::recover::screen;
-use crate::recover::status::Snapshot;
 use crate::state::StateDir;
+use crate::status::{Snapshot, screen};
 
 const EXAMPLES: &str = "\
 Examples:

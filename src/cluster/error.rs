@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::json::Lenient;
-use crate::repair::Cause;
+use crate::repair::FieldError;
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -38,7 +38,7 @@ pub struct Refusal {
     /// Empty if the body was not a Status.
     pub reason: String,
     pub message: String,
-    pub causes: Vec<Cause>,
+    pub causes: Vec<FieldError>,
     pub retry_after: Option<Duration>,
     /// A body that was not a Status, such as the list of checks from /readyz.
     pub text: Option<String>,

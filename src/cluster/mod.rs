@@ -8,6 +8,7 @@ mod error;
 pub mod kubeconfig;
 mod watch;
 
+pub use crate::text::escape;
 pub use client::{Api, Reply};
 pub use error::{ApiError, Link, Refusal};
 pub use watch::{Query, Watch};
@@ -16,10 +17,3 @@ pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 pub const API_SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
 pub const CSRS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 pub const NODES: &str = "/api/v1/nodes";
-
-/// Makes any text one segment of a path, or one value of a query.
-pub fn escape(text: &str) -> String {
-    use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-    utf8_percent_encode(text, RESERVED).to_string()
-}

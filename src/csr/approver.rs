@@ -8,19 +8,19 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::ledger::Ledger;
+use super::approved_nodes::ApprovedNodes;
 use super::node::Node;
 use super::policy::{self, Facts, Grant, Objection};
 use super::request::{APPROVAL_REASON, Outcome, Request};
 use super::selection;
 use super::sources::Sources;
-use super::standing::{self, Standing};
+use super::standing::{self, JoinProgress};
 use crate::backoff::Backoff;
 use crate::cluster::{Api, ApiError, CSRS, NODES, escape};
+use crate::config::NodeSelection;
 use crate::host::files::FileError;
 use crate::json::{self, Lenient};
 use crate::report::{Event, Kind, Reporter};
-use crate::state::settings::NodeSelection;
 use crate::text;
 
 const SWEEP_LIMIT: Duration = Duration::from_secs(15);
@@ -31,7 +31,7 @@ pub struct Approver {
     api_names: Vec<String>,
     reporter: Reporter,
     sources: Sources,
-    ledger: Ledger,
+    approved_nodes: ApprovedNodes,
     /// By uid, the latest reason why a request is pending.
     reasons: BTreeMap<String, String>,
     /// By uid, the reasons that have been reported.
@@ -73,7 +73,7 @@ impl Approver {
             api_names,
             reporter: reporter.clone(),
             sources: Sources::start(api),
-            ledger: Ledger::new(state_dir),
+            approved_nodes: ApprovedNodes::new(state_dir),
             reasons: BTreeMap::new(),
             said: BTreeMap::new(),
             warned: BTreeSet::new(),
@@ -125,7 +125,7 @@ impl Approver {
         self.sources.are_current()
     }
 
-    pub(super) fn standing(&self, node: &str) -> Standing {
+    pub(super) fn standing(&self, node: &str) -> JoinProgress {
         let (requests, nodes) = (self.sources.requests.view(), self.sources.nodes.view());
         let requests: Vec<&Request> = requests.items.values().collect();
         standing::of(node, nodes.items.get(node), &requests, &self.reasons)
@@ -193,13 +193,13 @@ impl Approver {
         if self.selection.max_nodes.is_none() {
             return;
         }
-        if let Err(error) = self.ledger.load() {
+        if let Err(error) = self.approved_nodes.load() {
             self.warn_of_ledger(&error);
         }
         let view = self.sources.requests.view();
         let ours = view.items.values().filter(|request| request.approved_by_us);
         for name in ours.filter_map(Request::claimed_node) {
-            self.ledger.note(name);
+            self.approved_nodes.note(name);
         }
     }
 
@@ -209,7 +209,7 @@ impl Approver {
             selection: &self.selection,
             nodes: &self.sources.nodes.view().items,
             api_names: api_names.as_ref(),
-            admitted: self.ledger.names(),
+            admitted: self.approved_nodes.names(),
         };
         policy::judge(request, &facts)
     }
@@ -224,7 +224,7 @@ impl Approver {
         };
         let object = self.confirm(request, &grant).await?;
         if self.selection.max_nodes.is_some()
-            && let Err(error) = self.ledger.record(&grant.node)
+            && let Err(error) = self.approved_nodes.record(&grant.node)
         {
             self.warn_of_ledger(&error);
         }

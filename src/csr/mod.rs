@@ -1,10 +1,10 @@
 //! Approval of kubelets' certificate requests: a pure policy, and a driver that watches feed.
 
 mod api_names;
+mod approved_nodes;
 mod approver;
 #[cfg(test)]
 mod fixtures;
-mod ledger;
 mod node;
 mod pkcs10;
 mod policy;

@@ -7,7 +7,7 @@ use super::node::{self, Node};
 use super::pkcs10::{AltName, Claims, Unreadable};
 use super::request::{NODES_GROUP, Purpose, Request};
 use super::selection;
-use crate::state::settings::NodeSelection;
+use crate::config::NodeSelection;
 use crate::text;
 
 /// All that a decision depends on, apart from the request.

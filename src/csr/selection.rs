@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::node;
+use crate::config::NodeSelection;
 use crate::failure::Failure;
-use crate::state::settings::NodeSelection;
 
 /// Refuses names and patterns that no node could ever match.
 pub fn check(selection: &NodeSelection) -> Result<(), Failure> {

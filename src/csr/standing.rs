@@ -21,7 +21,7 @@ pub enum Stage {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Standing {
+pub struct JoinProgress {
     pub stage: Stage,
     /// Completes "NAME: ...".
     pub detail: String,
@@ -52,8 +52,8 @@ pub fn of(
     node: Option<&Node>,
     requests: &[&Request],
     reasons: &BTreeMap<String, String>,
-) -> Standing {
-    let standing = |stage, detail: &str| Standing {
+) -> JoinProgress {
+    let standing = |stage, detail: &str| JoinProgress {
         stage,
         detail: detail.into(),
     };
@@ -104,7 +104,7 @@ fn furthest<'a>(
 }
 
 /// `None` once the certificate is issued.
-fn shortfall(request: &Request, reasons: &BTreeMap<String, String>) -> Option<Standing> {
+fn shortfall(request: &Request, reasons: &BTreeMap<String, String>) -> Option<JoinProgress> {
     let (stage, state) = match &request.outcome {
         Outcome::Issued => return None,
         Outcome::Approved => (Stage::Unsigned, "is approved but not signed".into()),
@@ -116,7 +116,7 @@ fn shortfall(request: &Request, reasons: &BTreeMap<String, String>) -> Option<St
         },
     };
     let detail = format!("{} request {} {state}", request.purpose()?, request.name);
-    Some(Standing { stage, detail })
+    Some(JoinProgress { stage, detail })
 }
 
 /// Points to a request that may be the awaited one, under another identity or another name.

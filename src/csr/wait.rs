@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::approver::{Approver, moment};
-use super::standing::{Stage, Standing};
+use super::standing::{JoinProgress, Stage};
 use crate::cluster::ApiError;
 use crate::failure::Failure;
 use crate::report::{Event, Kind, Reporter};
@@ -35,7 +35,7 @@ pub async fn pursue(
     address: String,
     reporter: &Reporter,
 ) -> Result<(), Failure> {
-    let mut pursuit = Pursuit {
+    let mut pursuit = NodeWait {
         approver,
         goal,
         address,
@@ -67,7 +67,7 @@ async fn appearance(goal: &Goal) -> &Path {
     path
 }
 
-struct Pursuit<'a> {
+struct NodeWait<'a> {
     approver: Approver,
     goal: &'a Goal,
     address: String,
@@ -75,11 +75,11 @@ struct Pursuit<'a> {
     /// The errors reported since the API last worked.
     outage: BTreeSet<String>,
     /// What was last said of each node.
-    announced: BTreeMap<String, Standing>,
+    announced: BTreeMap<String, JoinProgress>,
     unasked_since: BTreeMap<String, Instant>,
 }
 
-impl Pursuit<'_> {
+impl NodeWait<'_> {
     /// Completes only for `Goal::Joined`.
     async fn follow(&mut self) {
         loop {
@@ -115,7 +115,7 @@ impl Pursuit<'_> {
         self.reporter.update(|progress| progress.obstacle = None);
     }
 
-    fn standings(&self) -> BTreeMap<String, Standing> {
+    fn standings(&self) -> BTreeMap<String, JoinProgress> {
         let names = match self.goal {
             Goal::Joined { nodes, .. } => nodes.iter().cloned().collect(),
             _ => self.approver.nodes_of_interest(),
@@ -128,7 +128,7 @@ impl Pursuit<'_> {
     }
 
     /// When the goal will be reached if nothing changes.
-    fn completion(&mut self, standings: &BTreeMap<String, Standing>) -> Option<Instant> {
+    fn completion(&mut self, standings: &BTreeMap<String, JoinProgress>) -> Option<Instant> {
         let Goal::Joined { serving_grace, .. } = self.goal else {
             return None;
         };
@@ -145,7 +145,7 @@ impl Pursuit<'_> {
         standings.values().all(lacks_nothing).then_some(done_at)
     }
 
-    fn announce(&mut self, standings: &BTreeMap<String, Standing>) {
+    fn announce(&mut self, standings: &BTreeMap<String, JoinProgress>) {
         for (name, standing) in standings {
             // The approver has spoken of these requests, and signing takes only a moment.
             let is_told = matches!(standing.stage, Stage::Pending | Stage::Unsigned);
@@ -157,7 +157,7 @@ impl Pursuit<'_> {
         }
     }
 
-    fn say(&self, name: &str, standing: &Standing) {
+    fn say(&self, name: &str, standing: &JoinProgress) {
         let event = Event::new(Kind::Node, format!("Node {name}: {}", standing.detail));
         self.reporter.emit(event.with("NODE", name));
     }
@@ -193,7 +193,7 @@ impl Pursuit<'_> {
         }
     }
 
-    fn diagnose(&self, standings: &BTreeMap<String, Standing>) -> Option<Diagnosis> {
+    fn diagnose(&self, standings: &BTreeMap<String, JoinProgress>) -> Option<Diagnosis> {
         if let Some(error) = self.approver.error() {
             return Some(self.api_trouble(&error));
         }
@@ -225,7 +225,7 @@ impl Pursuit<'_> {
                 let detail = format!("when last seen, {}", standing.detail);
                 self.say(
                     name,
-                    &Standing {
+                    &JoinProgress {
                         detail,
                         ..*standing
                     },
@@ -247,6 +247,6 @@ impl Pursuit<'_> {
     }
 }
 
-fn lacks_nothing(standing: &Standing) -> bool {
+fn lacks_nothing(standing: &JoinProgress) -> bool {
     matches!(standing.stage, Stage::Joined | Stage::ReadyUnasked)
 }

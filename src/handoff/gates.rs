@@ -5,9 +5,9 @@ use std::net::IpAddr;
 
 use serde_json::Value;
 
+use crate::config::values::PodClause;
 use crate::json::Lenient;
 use crate::state::progress::Gate;
-use crate::state::values::PodClause;
 use crate::text;
 
 /// Ready, or why not.
@@ -148,7 +148,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::state::values::RequiredPods;
+    use crate::config::values::RequiredPods;
 
     #[test]
     fn only_ready_masters_count_and_the_rest_are_named() {

@@ -12,12 +12,12 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::cluster::Api;
+use crate::config::Settings;
+use crate::config::values::ProbeMode;
 use crate::duration;
 use crate::host::manifests;
 use crate::report::{Event, Kind, Reporter};
-use crate::state::Settings;
 use crate::state::progress::Gate;
-use crate::state::values::ProbeMode;
 use gates::Master;
 pub use gates::is_master;
 use probe::Probe;

@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use super::gates::Master;
-use super::verdict::{Sample, Standard, Verdict};
+use super::verdict::{ExpectedApis, Sample, Verdict};
 use crate::cluster::{API_SERVICES, Api, ApiError, Link, discovery};
 use crate::json::Lenient;
 
@@ -34,7 +34,7 @@ pub struct Probe {
     port: u16,
     grace: Duration,
     targets: BTreeMap<String, Target>,
-    standard: Standard,
+    expected: ExpectedApis,
 }
 
 impl Probe {
@@ -44,12 +44,12 @@ impl Probe {
             port: port.unwrap_or(api.port()),
             grace,
             targets: BTreeMap::new(),
-            standard: Standard::default(),
+            expected: ExpectedApis::default(),
         }
     }
 
     pub fn covers_front_proxy(&self) -> bool {
-        self.standard.covers_front_proxy()
+        self.expected.covers_front_proxy()
     }
 
     /// Asks every master for every group-version that any of them lists.
@@ -77,16 +77,16 @@ impl Probe {
                 .map(|target| target.question(&listed)),
         )
         .await;
-        self.standard
+        self.expected
             .answered
             .extend(answered.into_iter().flatten());
-        self.standard
+        self.expected
             .answered
             .retain(|version| listed.contains(version));
         self.consult_own_server(&listed).await;
 
         let verdict =
-            |target: &Target| Some(self.standard.judge(target.sample.as_ref()?, self.grace));
+            |target: &Target| Some(self.expected.judge(target.sample.as_ref()?, self.grace));
         self.targets
             .iter()
             .filter_map(|(name, target)| Some((name.clone(), verdict(target)?)))
@@ -102,14 +102,14 @@ impl Probe {
                 .iter()
                 .map(|service| &service["spec"]);
             let aggregated = specs.filter(|spec| spec["service"].is_object());
-            self.standard.aggregated = aggregated
+            self.expected.aggregated = aggregated
                 .map(|spec| format!("{}/{}", spec["group"].text(), spec["version"].text()))
                 .collect();
         }
         let in_doubt: BTreeSet<String> =
-            &(&self.standard.aggregated & listed) - &self.standard.answered;
+            &(&self.expected.aggregated & listed) - &self.expected.answered;
         let answers = ask_all(&self.api, &in_doubt).await;
-        self.standard.answered.extend(
+        self.expected.answered.extend(
             answers
                 .into_iter()
                 .filter(|(_, answer)| answer.is_ok())
@@ -123,7 +123,7 @@ impl Probe {
             let (Some(api), Some(sample)) = (&target.api, &target.sample) else {
                 return false;
             };
-            match (sample, self.standard.missed_by(sample).first()) {
+            match (sample, self.expected.missed_by(sample).first()) {
                 (Sample::Ready(_), None) => false,
                 (Sample::Ready(_), Some((version, _))) => ask(api, version, 2).await.is_ok(),
                 (Sample::Unready(before), _) => api

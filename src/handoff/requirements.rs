@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use crate::config::Settings;
+use crate::config::values::{Masters, PodClause, ProbeMode};
 use crate::json::Lenient;
 use crate::manifest::{self, ManifestFile, Problem};
-use crate::state::Settings;
-use crate::state::values::{Masters, PodClause, ProbeMode};
 
 /// Nothing tells when a load balancer has noticed the masters.
 const LOAD_BALANCER_DELAY: Duration = Duration::from_secs(30);

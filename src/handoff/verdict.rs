@@ -24,13 +24,13 @@ pub enum Verdict {
 
 /// What every master is measured against.
 #[derive(Default)]
-pub struct Standard {
+pub struct ExpectedApis {
     /// The group-versions that some master has answered for, and that still exist.
     pub answered: BTreeSet<String>,
     pub aggregated: BTreeSet<String>,
 }
 
-impl Standard {
+impl ExpectedApis {
     /// The group-versions that this master should answer for and does not.
     pub fn missed_by<'a>(&self, sample: &'a Sample) -> Vec<(&'a String, &'a String)> {
         match sample {
@@ -82,7 +82,7 @@ mod tests {
     #[test]
     fn a_master_is_held_only_to_what_another_has_answered_for() {
         let names = |names: &[&str]| names.iter().map(ToString::to_string).collect();
-        let standard = Standard {
+        let expected = ExpectedApis {
             answered: names(&["batch/v1", "m.io/v1"]),
             aggregated: names(&["m.io/v1", "down.io/v1"]),
         };
@@ -109,7 +109,7 @@ mod tests {
             (Sample::Unreachable(grace), Verdict::Waived),
         ];
         for (sample, verdict) in cases {
-            assert_eq!(standard.judge(&sample, grace), verdict);
+            assert_eq!(expected.judge(&sample, grace), verdict);
         }
     }
 }

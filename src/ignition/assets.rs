@@ -11,14 +11,14 @@ use crate::host::files::{self, FileError};
 const LARGEST_FILE: u64 = 64 << 20;
 
 /// Every path is relative to the folder.
-pub struct Assets {
+pub struct EmbeddedAssets {
     files: Vec<(String, Vec<u8>)>,
     /// Ignition makes the other folders on the way to their files.
     empty_folders: Vec<String>,
     pub left_out: Vec<String>,
 }
 
-impl Assets {
+impl EmbeddedAssets {
     pub fn read(root: &Path) -> Result<Self, Failure> {
         let tree = files::tree(root);
         if let Some(error) = tree.unreadable.into_iter().next() {

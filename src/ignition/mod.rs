@@ -13,15 +13,15 @@ mod units;
 
 use std::path::{Path, PathBuf};
 
-use assets::Assets;
+use assets::EmbeddedAssets;
 use config::Config;
 pub use host_path::HostPath;
 pub use images::Images;
 use start_flags::StartFlags;
 
+use crate::config::Settings;
 use crate::failure::Failure;
 use crate::host::files::{self, FileError};
-use crate::state::Settings;
 use crate::text;
 
 const LARGEST_INPUT: u64 = 256 << 20;
@@ -104,7 +104,7 @@ fn add_assets(
             format!("no assets are in this config: add --assets, or fill {folder} another way");
         return Ok((!in_base).then_some(note));
     };
-    let assets = Assets::read(source)?;
+    let assets = EmbeddedAssets::read(source)?;
     assets.add_to(config, &folder)?;
     let note = format!("left out as hidden: {}", text::some_of(&assets.left_out, 5));
     Ok((!assets.left_out.is_empty()).then_some(note))

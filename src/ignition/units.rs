@@ -5,8 +5,8 @@ use super::contents;
 use super::host_path::HostPath;
 use super::start_flags::StartFlags;
 use super::unit_file::{self, UnitFile};
+use crate::config::{DEFAULT_LOGS_DIR, DEFAULT_STATE_DIR};
 use crate::failure::Failure;
-use crate::state::settings::{DEFAULT_LOGS_DIR, DEFAULT_STATE_DIR};
 
 pub const MAIN_UNIT: &str = "pilotlight.service";
 

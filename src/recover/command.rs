@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::record::{journal, read};
-use crate::bootstrap::commands;
+use super::record::journal;
+use crate::agent::commands;
 use crate::failure::Failure;
 use crate::host::systemd;
 use crate::report::Kind;
@@ -23,7 +23,7 @@ impl Command {
             let change = format!("set the state file aside, as {damage}");
             return Ok((Self(request), vec![change]));
         }
-        let state = read(dir)?;
+        let state = dir.require()?;
         let is_over = state.phase == Phase::Finished;
         if is_over && request == Request::Retry {
             return Ok((Self(request), Vec::new()));

@@ -1,14 +1,10 @@
-//! On-host commands: where a run stands, putting it right, and packing the evidence.
+//! The changes that a person makes to a stuck run.
 
 mod command;
-pub mod gather;
 pub mod offer;
 mod proposal;
 mod reapply;
 mod record;
-mod redact;
-pub mod screen;
-pub mod status;
 mod targets;
 
 pub use proposal::{Action, Proposal};

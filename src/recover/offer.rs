@@ -1,11 +1,12 @@
 //! What `recover` offers by itself. It is never an action that loses something.
 
 use super::Action;
-use crate::checks::{self, Finding};
+use crate::diagnosis::Cause;
+use crate::doctor;
 use crate::state::StateDir;
 
 pub struct Offer {
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Cause>,
     pub action: Option<Action>,
 }
 
@@ -18,7 +19,7 @@ const RESTORABLE: [&str; 4] = [
 const RETRIABLE: [&str; 2] = ["manifest-rejected", "kind-missing"];
 
 pub async fn offer(dir: &StateDir) -> Offer {
-    let findings = checks::diagnose(dir).await;
+    let findings = doctor::diagnose(dir).await;
     let ids: Vec<&str> = findings.iter().map(|finding| finding.id).collect();
     Offer {
         action: safe_action(&ids),

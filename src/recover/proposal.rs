@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use super::command::Command;
 use super::reapply::Reapplication;
-use super::record::read;
 use super::targets::Targets;
 use crate::failure::Failure;
 use crate::host::manifests::Manifests;
@@ -58,15 +57,19 @@ impl Proposal {
             Action::Teardown => Request::Teardown,
             Action::Restart { force } => Request::Restart { force: *force },
             Action::Skip { names, undo: true } => {
-                let targets = resolve(&skipped(&read(dir)?), names, "skipped file or object")?;
+                let targets = resolve(&skipped(&dir.require()?), names, "skipped file or object")?;
                 Request::Unskip { targets }
             }
             Action::Skip { names, undo: false } => {
-                let targets = resolve(&skippable(dir, &read(dir)?), names, "manifest or object")?;
+                let targets = resolve(
+                    &skippable(dir, &dir.require()?),
+                    names,
+                    "manifest or object",
+                )?;
                 Request::Skip { targets }
             }
             Action::Reapply { file } => {
-                let (work, changes) = Reapplication::prepare(&read(dir)?, file).await?;
+                let (work, changes) = Reapplication::prepare(&dir.require()?, file).await?;
                 return Ok(Self::new(dir, changes, Work::Reapply(Box::new(work))));
             }
         };

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Mender, is_empty, is_hollow};
+use super::{Repairer, is_empty, is_hollow};
 use crate::manifest::path::FieldPath;
 
 /// Bounds the dry runs that one rule can cost.
@@ -11,12 +11,12 @@ const MOST_SUSPECTS: usize = 48;
 /// One entry of a 422 reply's `details.causes`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 #[serde(default)]
-pub struct Cause {
+pub struct FieldError {
     pub field: String,
     pub message: String,
 }
 
-impl Cause {
+impl FieldError {
     /// The message without the value that it quotes, which may be secret or huge.
     pub fn rule(&self) -> String {
         let quoting = [
@@ -92,23 +92,24 @@ fn after_value(text: &str) -> Option<&str> {
 
 /// Whether `after` is `before` less one case of `rule`, with nothing new.
 /// Rules are compared without their fields, as list indexes move when an item is left out.
-fn cures(rule: &str, before: &[Cause], after: &[Cause]) -> bool {
-    let cases =
-        |causes: &[Cause], rule: &str| causes.iter().filter(|cause| cause.rule() == rule).count();
-    let was_blocked = before.iter().any(Cause::is_only_a_note);
-    let is_old = |cause: &Cause| cases(after, &cause.rule()) <= cases(before, &cause.rule());
+fn cures(rule: &str, before: &[FieldError], after: &[FieldError]) -> bool {
+    let cases = |causes: &[FieldError], rule: &str| {
+        causes.iter().filter(|cause| cause.rule() == rule).count()
+    };
+    let was_blocked = before.iter().any(FieldError::is_only_a_note);
+    let is_old = |cause: &FieldError| cases(after, &cause.rule()) <= cases(before, &cause.rule());
     // Once the CEL rules can run at last, what they find was there before, only hidden.
-    let unblocked = was_blocked && !after.iter().any(Cause::is_only_a_note);
+    let unblocked = was_blocked && !after.iter().any(FieldError::is_only_a_note);
     cases(after, rule) < cases(before, rule) && (unblocked || after.iter().all(is_old))
 }
 
-impl Mender<'_> {
+impl Repairer<'_> {
     /// One round of repairs for a 422 reply; says whether anything changed.
     /// `dry_run` gives the causes for which the server would refuse an object, or none.
-    pub async fn mend_by_causes<E>(
+    pub async fn repair_by_causes<E>(
         &mut self,
-        causes: &[Cause],
-        dry_run: impl AsyncFn(&Value) -> Result<Vec<Cause>, E>,
+        causes: &[FieldError],
+        dry_run: impl AsyncFn(&Value) -> Result<Vec<FieldError>, E>,
     ) -> Result<bool, E> {
         let mut named: Vec<(FieldPath, String)> = Vec::new();
         for cause in causes.iter().filter(|cause| !cause.is_only_a_note()) {

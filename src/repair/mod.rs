@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::manifest::path::{FieldPath, Segment};
-pub use causes::Cause;
+pub use causes::FieldError;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -85,14 +85,14 @@ enum Remedy {
 
 /// An object under repair, and the repairs so far.
 #[derive(Clone)]
-pub struct Mender<'a> {
+pub struct Repairer<'a> {
     schema: &'a Value,
     scope: Scope,
     pub object: Value,
     pub repairs: Vec<Repair>,
 }
 
-impl<'a> Mender<'a> {
+impl<'a> Repairer<'a> {
     /// `version` is an entry of the CRD's `spec.versions`.
     pub fn new(version: &'a Value, scope: Scope, object: Value) -> Self {
         Self {
@@ -104,7 +104,7 @@ impl<'a> Mender<'a> {
     }
 
     /// Mends all that the schema alone shows to be refused.
-    pub fn mend_by_schema(&mut self) {
+    pub fn repair_by_schema(&mut self) {
         // Hollow parents go first: a default filled into one would keep it from being left out.
         for parents_only in [true, false] {
             // Backwards, so that dropping a list item does not move the paths still to come.

@@ -7,10 +7,10 @@ fn version(status: Value) -> Value {
     json!({"schema": {"openAPIV3Schema": {"type": "object", "properties": {"status": status}}}})
 }
 
-fn mended(version: &Value, status: Value) -> Mender<'_> {
-    let mut mender = Mender::new(version, Scope::of(Mode::Status), json!({"status": status}));
-    mender.mend_by_schema();
-    mender
+fn mended(version: &Value, status: Value) -> Repairer<'_> {
+    let mut repairer = Repairer::new(version, Scope::of(Mode::Status), json!({"status": status}));
+    repairer.repair_by_schema();
+    repairer
 }
 
 #[test]
@@ -70,14 +70,14 @@ fn the_four_rules_apply_in_order() {
     ];
     for (schema, value, expected) in cases {
         let version = version(json!({"type": "object", "properties": {"f": schema}}));
-        let mender = mended(&version, json!({"f": value, "other": 1}));
+        let repairer = mended(&version, json!({"f": value, "other": 1}));
         assert_eq!(
-            mender.object["status"].get("f"),
+            repairer.object["status"].get("f"),
             expected.as_ref(),
             "{value} under {schema}"
         );
         assert_eq!(
-            mender.repairs.is_empty(),
+            repairer.repairs.is_empty(),
             expected.as_ref() == Some(&value),
             "{value} under {schema}"
         );
@@ -94,10 +94,10 @@ fn the_mode_sets_the_scope() {
         (Mode::Status, vec!["status.f"]),
         (Mode::All, vec!["status.f", "spec.f"]),
     ] {
-        let mut mender = Mender::new(&version, Scope::of(mode), object.clone());
-        mender.mend_by_schema();
+        let mut repairer = Repairer::new(&version, Scope::of(mode), object.clone());
+        repairer.repair_by_schema();
         assert_eq!(
-            mender
+            repairer
                 .repairs
                 .iter()
                 .map(|repair| &repair.path)
@@ -136,7 +136,7 @@ fn a_rule_is_given_without_the_value() {
     ];
     for (message, rule) in cases {
         assert_eq!(
-            Cause {
+            FieldError {
                 field: "f".into(),
                 message: message.into()
             }
@@ -147,13 +147,13 @@ fn a_rule_is_given_without_the_value() {
 }
 
 /// The values that the schema accepts, by their path with list indexes blanked.
-fn accepted(mender: &Mender, with_empties: bool) -> Vec<(String, String)> {
+fn accepted(repairer: &Repairer, with_empties: bool) -> Vec<(String, String)> {
     let mut found = Vec::new();
-    let mut pending = vec![(FieldPath::default(), &mender.object)];
+    let mut pending = vec![(FieldPath::default(), &repairer.object)];
     while let Some((path, value)) = pending.pop() {
         pending.extend(path.children(value));
         let is_leaf = !value.is_object() && !value.is_array();
-        if is_leaf && mender.refusal(&path).is_none() && (with_empties || !is_empty(value)) {
+        if is_leaf && repairer.refusal(&path).is_none() && (with_empties || !is_empty(value)) {
             found.push((
                 path.to_string().replace(|c: char| c.is_ascii_digit(), ""),
                 value.to_string(),
@@ -169,7 +169,7 @@ fn repair_is_idempotent_and_keeps_every_accepted_value() {
     for seed in 0..1500 {
         let (schema, status) = lab::schemas::random_status(&mut Rng::with_seed(seed));
         let version = version(schema);
-        let before = Mender::new(&version, Scope::of(Mode::Status), json!({"status": status}));
+        let before = Repairer::new(&version, Scope::of(Mode::Status), json!({"status": status}));
         let after = mended(&version, status);
         repaired += usize::from(!after.repairs.is_empty());
 
@@ -213,15 +213,15 @@ fn no_mutation_of_a_schema_or_a_refusal_panics_or_loops() {
         let Ok(input) = crate::manifest::single_document(bytes) else {
             return false;
         };
-        let causes: Vec<Cause> =
+        let causes: Vec<FieldError> =
             serde_json::from_value(input["causes"].clone()).unwrap_or_default();
-        let mut mender = Mender::new(&input, Scope::of(Mode::All), input["object"].clone());
-        mender.mend_by_schema();
+        let mut repairer = Repairer::new(&input, Scope::of(Mode::All), input["object"].clone());
+        repairer.repair_by_schema();
         // A server that never relents.
         let dry_run = async |_: &Value| Ok::<_, ()>(causes.clone());
         let mut round = || {
-            mender
-                .mend_by_causes(&causes, dry_run)
+            repairer
+                .repair_by_causes(&causes, dry_run)
                 .now_or_never()
                 .unwrap()
                 .unwrap()

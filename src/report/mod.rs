@@ -4,7 +4,8 @@ mod console;
 mod event;
 mod journal;
 mod records;
-mod supervisor;
+pub mod screen;
+mod systemd;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
@@ -22,7 +23,7 @@ use console::Console;
 pub use event::{Event, Kind};
 use journal::Journal;
 pub use records::Records;
-use supervisor::Supervisor;
+use systemd::SystemdNotifier;
 
 const BEAT: Duration = Duration::from_millis(200);
 const SUMMARY_EVERY: Duration = Duration::from_secs(60);
@@ -34,7 +35,7 @@ struct Sinks {
     journal: Option<Journal>,
     stderr_is_journal: bool,
     console: Console,
-    supervisor: Supervisor,
+    systemd: SystemdNotifier,
     records: Option<Records>,
     progress_file: Option<PathBuf>,
     progress: Progress,
@@ -57,7 +58,7 @@ impl Reporter {
             journal: Journal::connect(),
             stderr_is_journal: systemd_journal_logger::connected_to_journal(),
             console: Console::new(),
-            supervisor: Supervisor::new(),
+            systemd: SystemdNotifier::new(),
             records: None,
             progress_file: None,
             progress: Progress::default(),
@@ -124,7 +125,7 @@ impl Reporter {
 
     /// Tells systemd that start-up is over.
     pub fn ready(&self) {
-        self.0.borrow().supervisor.ready();
+        self.0.borrow().systemd.ready();
     }
 
     /// Runs `work`, keeps the sinks fresh meanwhile, and reports how it ended.
@@ -188,9 +189,9 @@ impl Sinks {
     }
 
     fn beat(&mut self) {
-        self.supervisor.feed_watchdog();
+        self.systemd.feed_watchdog();
         if std::mem::take(&mut self.stale) {
-            self.supervisor.status(&self.status_line());
+            self.systemd.status(&self.status_line());
             self.save_progress();
         }
         if self.console.is_live() || self.records.is_some() {
@@ -252,7 +253,7 @@ impl Sinks {
         let last_words = failure.map(|failure| self.last_words(failure));
         self.progress.failure = failure.map(|failure| failure.cause.clone());
         self.save_progress();
-        self.supervisor.status(
+        self.systemd.status(
             &last_words
                 .as_ref()
                 .map_or_else(|| self.headline(), |lines| lines[..2].join("; ")),

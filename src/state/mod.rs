@@ -4,9 +4,7 @@
 pub mod control;
 mod lock;
 pub mod progress;
-pub mod settings;
 mod store;
-pub mod values;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -14,9 +12,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::config::Settings;
 pub use lock::{Lock, LockError};
 pub use progress::Progress;
-pub use settings::Settings;
 pub use store::{StateDir, StateError, Store};
 
 /// Goes up only for a change that older states need a migration for.

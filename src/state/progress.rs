@@ -64,13 +64,13 @@ impl std::fmt::Display for Counts {
 /// In order of how surely it needs a person.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Hindrance {
+pub enum BlockedAs {
     Rejected,
     Retrying,
     Waiting,
 }
 
-impl Hindrance {
+impl BlockedAs {
     pub fn name(self) -> &'static str {
         match self {
             Self::Rejected => "rejected",
@@ -83,7 +83,7 @@ impl Hindrance {
 /// The objects that one cause holds up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Blocked {
-    pub outcome: Hindrance,
+    pub outcome: BlockedAs,
     pub cause: String,
     pub fix: String,
     pub objects: Vec<Located>,

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::settings::DEFAULT_STATE_DIR;
 use super::{FORMAT_VERSION, Lock, LockError, Phase, Progress, State};
+use crate::config::DEFAULT_STATE_DIR;
 use crate::failure::Failure;
 use crate::host::files::{self, FileError};
 
@@ -91,6 +91,16 @@ impl StateDir {
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// For a command that has nothing to do without a run.
+    pub fn require(&self) -> Result<State, Failure> {
+        self.read()?.ok_or_else(|| {
+            Failure::failed(format!("no run is recorded in {}", self.path().display())).with_fix(
+                "if the agent uses another folder, give --state-dir;\n\
+                 to see why it has not started, run: pilotlight doctor",
+            )
+        })
     }
 
     pub fn progress(&self) -> Progress {

@@ -4,11 +4,10 @@
 mod bootkube;
 mod shell;
 
-use super::Request;
 use super::config::Config;
 use super::host_path::HostPath;
 use super::start_flags::StartFlags;
-use super::unit_file;
+use super::{Request, unit_file};
 use crate::failure::Failure;
 use crate::json::Lenient;
 

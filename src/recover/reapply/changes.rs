@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::manifest::difference::{self, Difference};
-use crate::recover::redact::Redactor;
+use crate::redact::Redactor;
 use crate::{json, repair, text};
 
 /// The file's object, guarded by the live one's version, with what is not the author's to set.

@@ -10,16 +10,16 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::record::journal;
-use super::redact::Redactor;
 use super::targets::Targets;
 use crate::apply;
-use crate::apply::mending::{DRY_RUN, Schemas, mender_for, send_mended};
+use crate::apply::repairing::{DRY_RUN, Schemas, repairer_for, send_repaired};
 use crate::cluster::discovery::{Discovery, Resource};
 use crate::cluster::{Api, ApiError, kubeconfig};
 use crate::failure::Failure;
 use crate::host::manifests::{self, Manifests};
 use crate::plan::{Plan, Step};
-use crate::repair::{self, Mender, Mode, Repair, Scope};
+use crate::redact::Redactor;
+use crate::repair::{self, Mode, Repair, Repairer, Scope};
 use crate::report::Kind;
 use crate::state::control::{self, Request};
 use crate::state::{State, StateDir};
@@ -101,12 +101,12 @@ impl Reapplication {
         let version = self.version(&step, &resource).await?;
         let wanted = resource.body(&step.object);
         let body = changes::replacement(wanted.clone(), &live);
-        let mut mender = mender_for(&version, self.repair, body);
+        let mut repairer = repairer_for(&version, self.repair, body);
         let dry_run = async |_: &str, body: &Value| {
             let path = format!("{item}{DRY_RUN}");
             self.api.put(&path, body.to_string()).await
         };
-        let reply = send_mended(&mut mender, dry_run).await;
+        let reply = send_repaired(&mut repairer, dry_run).await;
         let accepted = reply.and_then(|reply| reply.json());
         let accepted = accepted.map_err(|error| self.refusal(&step, &error))?;
 
@@ -119,8 +119,8 @@ impl Reapplication {
             self.writes.push(Write {
                 step,
                 replacement: Some(Replacement {
-                    body: mender.object,
-                    repairs: mender.repairs,
+                    body: repairer.object,
+                    repairs: repairer.repairs,
                 }),
                 sets_status,
             });
@@ -133,9 +133,9 @@ impl Reapplication {
         if version.is_null() || repair::is_hollow(&wanted["status"]) {
             return Vec::new();
         }
-        let mut mender = Mender::new(version, Scope::of(self.repair), wanted);
-        mender.mend_by_schema();
-        changes::of_status(&mender.object, live, &mut self.redactor)
+        let mut repairer = Repairer::new(version, Scope::of(self.repair), wanted);
+        repairer.repair_by_schema();
+        changes::of_status(&repairer.object, live, &mut self.redactor)
     }
 
     /// The server cannot judge an object whose namespace or kind is yet to be created.
@@ -192,15 +192,15 @@ impl Reapplication {
         query: Option<&str>,
     ) -> Result<Vec<Repair>, Failure> {
         let version = self.version(step, resource).await?;
-        let mut mender = mender_for(&version, self.repair, resource.body(&step.object));
+        let mut repairer = repairer_for(&version, self.repair, resource.body(&step.object));
         let collection = resource.collection(&step.id);
         let post = async |own_query: &str, body: &Value| {
             let path = format!("{collection}{}", query.unwrap_or(own_query));
             self.api.post(&path, body.to_string()).await
         };
-        let reply = send_mended(&mut mender, post).await;
+        let reply = send_repaired(&mut repairer, post).await;
         reply.map_err(|error| self.refusal(step, &error))?;
-        Ok(mender.repairs)
+        Ok(repairer.repairs)
     }
 
     pub async fn perform(self, dir: &StateDir, done: &mut Vec<String>) -> Result<(), Failure> {

@@ -1,0 +1,165 @@
+//! `start`: takes the lock, runs the phases, and answers `recover` meanwhile.
+
+pub mod commands;
+mod control_plane;
+mod installer;
+mod phases;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::apply::Controls;
+use crate::config::Settings;
+use crate::failure::Failure;
+use crate::host::files::FileError;
+use crate::host::process;
+use crate::report::{Kind, Records, Reporter};
+use crate::state::control::{Listener, Request};
+use crate::state::{Agent, Lock, LockError, Phase, State, StateDir, Store};
+use crate::text;
+use phases::Driver;
+
+pub async fn start(mut settings: Settings, dir: &StateDir) -> Result<(), Failure> {
+    settings.make_absolute();
+    let store = Store::open(dir, take_lock(dir).await?)?;
+    let reporter = Reporter::new();
+    if let Some(notice) = &store.set_aside {
+        reporter.say(Kind::StateSetAside, notice);
+    }
+    if store.state().phase == Phase::Finished {
+        // A crash may have come between the state and its marker. The hand-off stands regardless.
+        let _ = store.update(|_| {});
+        reporter.ready();
+        verdict(&store.state())?;
+        reporter.say(Kind::HandedOff, "Already handed off; nothing to do");
+        return Ok(());
+    }
+
+    let records = Records::start(&settings.logs_folder(), settings.parent_service.as_deref());
+    reporter.persist(dir.progress_file(), dir.progress(), records);
+    reporter.supervise(run(&settings, &store, &reporter)).await
+}
+
+/// `recover` holds the lock for a moment when no agent does, which is worth waiting out.
+async fn take_lock(dir: &StateDir) -> Result<Lock, Failure> {
+    for _ in 0..20 {
+        match dir.lock() {
+            Ok(lock) => return Ok(lock),
+            Err(LockError::Held) => tokio::time::sleep(Duration::from_millis(50)).await,
+            Err(LockError::File(error)) => {
+                return Err(Failure::failed(&error)
+                    .with_fix(format!("{}, or pass --state-dir", error.fix())));
+            }
+        }
+    }
+    let holder = dir
+        .read()
+        .ok()
+        .flatten()
+        .map(|state| format!(" as process {}", state.agent.pid));
+    let cause = format!(
+        "pilotlight is already running{} and holds the lock in {}",
+        holder.unwrap_or_default(),
+        dir.path().display()
+    );
+    Err(Failure::failed(cause).with_fix("to see where it stands, run: pilotlight status"))
+}
+
+async fn run(settings: &Settings, store: &Store, reporter: &Reporter) -> Result<(), Failure> {
+    let earlier = store.state().history.last().map(|start| start.phase);
+    if let Some(phase) = earlier {
+        reporter.say(
+            Kind::Resumed,
+            format!("Resuming a run that reached phase {}", phase.name()),
+        );
+    }
+    store.update(|state| {
+        state.settings = settings.clone();
+        state.agent = Agent {
+            pid: std::process::id(),
+            unit: process::own_unit(),
+            command: process::own_command(),
+        };
+        state.advance(Phase::Checking);
+    })?;
+    let folder = store.dir.path();
+    let listener = Listener::bind(&folder).map_err(FileError::on("listen in", &folder))?;
+    let controls = Rc::new(Controls::default());
+    controls.set_skipped(store.state().skipped.clone());
+
+    let run = Driver {
+        settings,
+        store,
+        reporter,
+        controls: controls.clone(),
+    };
+    tokio::select! {
+        result = run.all_phases() => result?,
+        result = serve_requests(&listener, store, &controls, reporter) => result?,
+    }
+    reporter.enter(Phase::Finished);
+    verdict(&store.state())?;
+    let how = if store.state().abandoned.is_some() {
+        " on request, without the gates,"
+    } else {
+        ""
+    };
+    reporter.say(
+        Kind::HandedOff,
+        format!(
+            "Handed off{how} after {}",
+            crate::duration::show(reporter.elapsed())
+        ),
+    );
+    Ok(())
+}
+
+/// Answers `recover`, and returns when one of its actions has ended this run.
+async fn serve_requests(
+    listener: &Listener,
+    store: &Store,
+    controls: &Controls,
+    reporter: &Reporter,
+) -> Result<(), Failure> {
+    loop {
+        let mut was_extinguished = false;
+        let answered = listener.answer(|request| {
+            was_extinguished = store.state().extinguished;
+            let done = commands::perform(store, &request)?;
+            reporter.say(Kind::Recovery, format!("{done}, on request"));
+            controls.set_skipped(store.state().skipped.clone());
+            if request == Request::Retry {
+                controls.retry();
+            }
+            Ok(done)
+        });
+        if answered.await.is_err() {
+            // If accepting itself fails, it would do so again at once.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        if store.state().phase == Phase::Finished {
+            return Ok(());
+        }
+        if was_extinguished && !store.state().extinguished {
+            return Err(Failure::failed(
+                "the control plane was lit again, so the run must start over",
+            ));
+        }
+    }
+}
+
+/// A run that was torn down with objects missing is over, but is no success.
+fn verdict(state: &State) -> Result<(), Failure> {
+    match state.abandoned {
+        Some(missing @ 1..) => {
+            let cause = format!(
+                "the control plane was torn down on request with {} missing",
+                text::count(missing, "object")
+            );
+            Err(Failure::needs_person(cause).with_fix(
+                "use pilotlight apply for the rest, or: pilotlight recover restart --force",
+            ))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,38 @@
+//! How `recover` steers a running engine.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use tokio::sync::Notify;
+
+use crate::plan::Step;
+
+#[derive(Default)]
+pub struct Controls {
+    skipped: RefCell<BTreeSet<String>>,
+    pub(super) retry: Cell<bool>,
+    pub(super) changed: Notify,
+}
+
+impl Controls {
+    pub fn set_skipped(&self, skipped: BTreeSet<String>) {
+        self.skipped.replace(skipped);
+        self.changed.notify_one();
+    }
+
+    pub fn retry(&self) {
+        self.retry.set(true);
+        self.changed.notify_one();
+    }
+
+    pub(super) fn skips_file(&self, path: &Path) -> bool {
+        self.skipped.borrow().contains(&*path.to_string_lossy())
+    }
+
+    pub(super) fn skips(&self, step: &Step) -> bool {
+        let skipped = self.skipped.borrow();
+        !skipped.is_empty()
+            && (skipped.contains(&step.id.qualified()) || self.skips_file(&step.object.file))
+    }
+}

@@ -1,0 +1,48 @@
+//! The asset folder: where its parts lie, and what it says of the cluster.
+
+use std::path::{Path, PathBuf};
+
+/// The layout of an asset folder.
+#[derive(Clone, Copy)]
+pub struct Assets<'a>(pub &'a Path);
+
+impl Assets<'_> {
+    /// Reaches the temporary control plane.
+    pub fn local_kubeconfig(self) -> PathBuf {
+        self.first_present("auth/kubeconfig-loopback", "auth/kubeconfig")
+    }
+
+    /// Still reaches the cluster after teardown.
+    pub fn cluster_kubeconfig(self) -> PathBuf {
+        self.first_present("auth/kubeconfig", "auth/kubeconfig-loopback")
+    }
+
+    pub fn tls(self) -> PathBuf {
+        self.0.join("tls")
+    }
+
+    pub fn static_pods(self) -> PathBuf {
+        self.0.join("bootstrap-manifests")
+    }
+
+    pub fn manifests(self) -> PathBuf {
+        self.0.join("manifests")
+    }
+
+    /// The roots to give the manifest reader: none if there is no manifests/.
+    pub fn manifest_roots(self) -> Vec<PathBuf> {
+        Some(self.manifests())
+            .filter(|folder| folder.symlink_metadata().is_ok())
+            .into_iter()
+            .collect()
+    }
+
+    fn first_present(self, preferred: &str, fallback: &str) -> PathBuf {
+        let (preferred, fallback) = (self.0.join(preferred), self.0.join(fallback));
+        if preferred.symlink_metadata().is_err() && fallback.exists() {
+            fallback
+        } else {
+            preferred
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Settings and their defaults.
+
+mod settings;
+pub mod values;
+
+pub use settings::*;

@@ -1,0 +1,116 @@
+//! Whether the API answers, and if not, what stands in the way.
+
+use super::{DEADLINE, host};
+use crate::cluster::kubeconfig::Kubeconfig;
+use crate::cluster::{Api, ApiError, Link};
+use crate::diagnosis::Cause;
+use crate::host::proxy;
+use crate::text::shell_word;
+
+const LOGS: &str = "to find the container whose log says why, run: crictl ps -a";
+
+pub enum Health {
+    Ready,
+    /// It serves requests, though some of its own checks fail.
+    Unready(Cause),
+    Unusable(Cause),
+}
+
+pub async fn health(api: &Api, kubeconfig: &Kubeconfig) -> Health {
+    // Without etcd the whole of /readyz takes longer than the deadline, and this check does not.
+    let etcd = api.get_as("/readyz/etcd", "*/*");
+    let (ready, etcd, works_directly) = tokio::join!(api.ready(), etcd, works_directly(kubeconfig));
+    let etcd_fails = etcd.is_err_and(|error| error.code() == Some(500));
+    let error = match ready {
+        Ok(()) => return Health::Ready,
+        Err(error) => error,
+    };
+    let address = api.address();
+    if works_directly && let Some(finding) = proxy_in_the_way(kubeconfig) {
+        let evidence = format!("{address} answers directly; through the proxy: {error}");
+        let finding = Cause::error(finding.id, finding.summary).with_fix(finding.fix);
+        return Health::Unusable(finding.because(evidence));
+    }
+    match &error {
+        _ if etcd_fails => Health::Unusable(not_ready(&address, &["etcd"])),
+        ApiError::Refused(refusal) if !refusal.failing_checks().is_empty() => {
+            Health::Unready(not_ready(&address, &refusal.failing_checks()))
+        }
+        ApiError::Refused(refusal) if [401, 403].contains(&refusal.code) => {
+            let summary = "the API server does not accept the kubeconfig's credentials";
+            let finding = Cause::error("kubeconfig-refused", summary)
+                .because(format!("{}: {error}", kubeconfig.path.display()))
+                .with_fix("use the kubeconfig from the same run of the installer as tls/");
+            Health::Unusable(finding)
+        }
+        _ => {
+            let finding = host::foreign_listener(api.url());
+            let finding = finding.unwrap_or_else(|| silent(api, &error));
+            Health::Unusable(finding.because(format!("{address}: {error}")))
+        }
+    }
+}
+
+/// Whether a server that is reached through a proxy answers without it.
+async fn works_directly(kubeconfig: &Kubeconfig) -> bool {
+    let mut config = kubeconfig.config.clone();
+    if config.proxy_url.take().is_none() {
+        return false;
+    }
+    match Api::new(config, DEADLINE) {
+        Ok(api) => api.get("/version").await.is_ok(),
+        Err(_) => false,
+    }
+}
+
+/// A warning, for a kubeconfig whose calls go through a proxy.
+pub fn proxy_in_the_way(kubeconfig: &Kubeconfig) -> Option<Cause> {
+    let url = proxy::without_credentials(&kubeconfig.config.proxy_url.as_ref()?.to_string());
+    let server = &kubeconfig.config.cluster_url;
+    let host = proxy::host_of(server);
+    let fix = match proxy::from_environment(server) {
+        Some(_) => format!(
+            "add {host} to NO_PROXY, in pilotlight's unit too; for this shell, \
+             run: export NO_PROXY=\"$NO_PROXY\",{}",
+            shell_word(host)
+        ),
+        None => format!("remove proxy-url from {}", kubeconfig.path.display()),
+    };
+    let summary = format!(
+        "calls to {host} go through the proxy {}",
+        url.trim_end_matches('/')
+    );
+    Some(Cause::warning("proxy-in-the-way", summary).with_fix(fix))
+}
+
+fn not_ready(address: &str, checks: &[&str]) -> Cause {
+    let fix = if checks.iter().any(|check| check.starts_with("etcd")) {
+        "the API server cannot use etcd; run: crictl ps -a --name etcd"
+    } else {
+        LOGS
+    };
+    Cause::error(
+        "api-not-ready",
+        format!("the API server at {address} is not ready"),
+    )
+    .with_evidence(
+        checks
+            .iter()
+            .map(|check| format!("/readyz check {check} fails")),
+    )
+    .with_fix(fix)
+}
+
+fn silent(api: &Api, error: &ApiError) -> Cause {
+    let is_local = proxy::is_loopback(api.host());
+    match error.link() {
+        Some(Link::Tls) => Cause::error("api-untrusted", "no TLS session with the API server")
+            .with_fix(
+                "take the kubeconfig and tls/ from the same run of the installer, stop any \
+                 older API server, and check the clock; run: timedatectl",
+            ),
+        _ if is_local => Cause::error("api-down", "the API server does not answer").with_fix(LOGS),
+        _ => Cause::error("api-down", "the API server does not answer")
+            .with_fix("check the load balancer, the route and any firewall on the way"),
+    }
+}

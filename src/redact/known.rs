@@ -1,0 +1,88 @@
+//! Values that are known to be secret, in each form in which they may be echoed.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use serde_json::Value;
+
+use crate::manifest::secrets::REDACTED;
+use crate::text;
+
+/// Blanking every `a` would hide the text and reveal the value.
+const SHORTEST: usize = 4;
+/// A shorter value counts only as a whole word.
+pub const DISTINCTIVE: usize = 8;
+/// Longer values are remembered in pieces, which also finds a quotation that was cut short.
+const PIECE: usize = 48;
+
+/// Indexed by their first bytes, so that a text is read once however many values there are.
+#[derive(Default)]
+pub struct Known(HashMap<[u8; SHORTEST], BTreeSet<String>>);
+
+impl Known {
+    pub fn add(&mut self, value: &str) {
+        let value = value.trim();
+        if value.len() < SHORTEST || ["true", "false", "null", REDACTED].contains(&value) {
+            return;
+        }
+        self.insert(value);
+        self.insert(Value::from(value).to_string().trim_matches('"'));
+        if value.len() <= 4 * PIECE {
+            self.insert(&text::escape(value));
+            self.add_bytes(value.as_bytes());
+        }
+    }
+
+    /// Inside longer base64 a value reads in one of three ways, by where it starts.
+    pub fn add_bytes(&mut self, bytes: &[u8]) {
+        self.insert(&BASE64_STANDARD_NO_PAD.encode(bytes));
+        self.insert(&text::hex(bytes));
+        for offset in 0..3 {
+            let rest = bytes.get(offset..).unwrap_or_default();
+            let core = BASE64_STANDARD_NO_PAD.encode(&rest[..rest.len() / 3 * 3]);
+            if core.len() >= DISTINCTIVE {
+                self.insert(&core.replace('+', "-").replace('/', "_"));
+                self.insert(&core);
+            }
+        }
+    }
+
+    fn insert(&mut self, mut form: &str) {
+        while !form.is_empty() {
+            let end = if form.len() < 2 * PIECE {
+                form.len()
+            } else {
+                form.ceil_char_boundary(PIECE)
+            };
+            let (piece, rest) = form.split_at(end);
+            if let Some(start) = piece.as_bytes().first_chunk() {
+                self.0.entry(*start).or_default().insert(piece.into());
+            }
+            form = rest;
+        }
+    }
+
+    pub fn find(&self, text: &str) -> Vec<Range<usize>> {
+        let bytes = text.as_bytes();
+        let is_in_word = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_alphanumeric);
+        let mut spans = Vec::new();
+        for start in 0..bytes.len() {
+            let rest = &bytes[start..];
+            let Some(forms) = rest.first_chunk().and_then(|first| self.0.get(first)) else {
+                continue;
+            };
+            for form in forms
+                .iter()
+                .filter(|form| rest.starts_with(form.as_bytes()))
+            {
+                let end = start + form.len();
+                let stands_alone = !is_in_word(start.wrapping_sub(1)) && !is_in_word(end);
+                if form.len() >= DISTINCTIVE || stands_alone {
+                    spans.push(start..end);
+                }
+            }
+        }
+        spans
+    }
+}

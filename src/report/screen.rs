@@ -1,0 +1,94 @@
+//! Findings as text for a terminal of 80 columns.
+
+use crate::diagnosis::{Cause, Report, Severity};
+use crate::text;
+
+const WIDTH: usize = 79;
+const MOST_EVIDENCE: usize = 6;
+
+/// A paragraph for each finding. Every line ends in a newline.
+pub fn render(findings: &[Cause]) -> String {
+    let paragraphs: Vec<String> = findings.iter().map(paragraph).collect();
+    paragraphs.join("\n")
+}
+
+fn paragraph(finding: &Cause) -> String {
+    let headline = format!("{} [{}]", finding.summary, finding.id);
+    let mut screen = hanging(&format!("{}: ", finding.severity.name()), &headline);
+    for evidence in finding.evidence.iter().take(MOST_EVIDENCE) {
+        screen += &hanging("  - ", evidence);
+    }
+    if finding.evidence.len() > MOST_EVIDENCE {
+        let more = finding.evidence.len() - MOST_EVIDENCE;
+        screen += &format!("  - and {more} more, which -o json lists\n");
+    }
+    for (index, line) in finding.fix.lines().enumerate() {
+        screen += &fix_line(if index == 0 { "  fix: " } else { "       " }, line);
+    }
+    screen
+}
+
+/// A command is never broken, so that it can be pasted.
+fn fix_line(label: &str, line: &str) -> String {
+    let line = text::one_line(line);
+    let fits = label.len() + line.chars().count() <= WIDTH;
+    match line.split_once("run: ") {
+        Some((advice, command)) if !fits && !advice.is_empty() => {
+            let advice = hanging(label, &format!("{advice}run:"));
+            format!("{advice}       {command}\n")
+        }
+        None if !fits && !line.starts_with(' ') => hanging(label, &line),
+        _ => format!("{label}{line}\n"),
+    }
+}
+
+/// Wraps `words` after `label`, with later lines indented.
+pub fn hanging(label: &str, words: &str) -> String {
+    let indent = " ".repeat(label.len());
+    let lines = text::wrap(&text::one_line(words), WIDTH.saturating_sub(label.len()));
+    let mut screen = String::new();
+    for (index, line) in lines.iter().enumerate() {
+        let margin = if index == 0 { label } else { &indent };
+        screen += &format!("{margin}{line}\n");
+    }
+    screen
+}
+
+impl std::fmt::Display for Report {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if !self.findings.is_empty() {
+            writeln!(f, "{}", render(&self.findings))?;
+        }
+        if !self.fine.is_empty() {
+            f.write_str(&hanging("Fine: ", &self.fine.join(", ")))?;
+        }
+        let mut totals = vec![match self.count(Severity::Error) {
+            0 => "No errors".to_string(),
+            errors => text::count(errors, "error"),
+        }];
+        if let warnings @ 1.. = self.count(Severity::Warning) {
+            totals.push(text::count(warnings, "warning"));
+        }
+        if let unchecked @ 1.. = self.count(Severity::Unchecked) {
+            totals.push(format!("{} not made", text::count(unchecked, "check")));
+        }
+        writeln!(f, "{}.", totals.join(", "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prose_wraps_and_commands_stay_whole() {
+        let command = format!("mv {}", "some/folder ".repeat(9));
+        let finding = Cause::error("id", "word ".repeat(30))
+            .because("a\x1b[2Jb")
+            .with_fix(format!("look, then run: {command}"));
+        let screen = render(&[finding]);
+        let long: Vec<&str> = screen.lines().filter(|line| line.len() > 80).collect();
+        assert_eq!(long, [format!("       {command}")]);
+        assert!(!screen.contains('\x1b'));
+    }
+}
