@@ -31,6 +31,7 @@ mod report;
 mod state;
 mod status;
 mod text;
+mod trace;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,5 @@
 //! What `start` tells the installer through the API, and what it waits to hear.
 
-use std::collections::HashSet;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
@@ -12,22 +11,20 @@ use tokio::time::{Instant, sleep};
 use crate::backoff::Backoff;
 use crate::cluster::{Api, ApiError, Link, Query, Watch, escape, kubeconfig};
 use crate::config::values::NamespacedName;
+use crate::diagnosis::{Cause, Source, Subject};
 use crate::failure::Failure;
 use crate::json;
-use crate::report::{Kind, Reporter};
-use crate::state::progress::Diagnosis;
+use crate::report::{Event, Kind, Notice, Reporter};
 
 const SYSTEM: &str = "/api/v1/namespaces/kube-system";
 const LONGEST_PAUSE: Duration = Duration::from_millis(1100);
 /// A failing /readyz check may be waiting for one of our own manifests, such as a CRD.
 const UNREADY_GRACE: Duration = Duration::from_secs(15);
 
-/// Shows what a phase waits for, and says each cause once if it lasts.
+/// Shows what a phase waits for. The cause stays after a timeout, for the last words.
 struct Retry<'a> {
     reporter: &'a Reporter,
     backoff: Backoff,
-    current: Option<(String, Instant)>,
-    said: HashSet<String>,
 }
 
 impl<'a> Retry<'a> {
@@ -35,33 +32,17 @@ impl<'a> Retry<'a> {
         Self {
             reporter,
             backoff: Backoff::default(),
-            current: None,
-            said: HashSet::new(),
         }
     }
 
-    /// Returns how long this cause has lasted.
-    async fn wait(&mut self, kind: Kind, cause: String, error: &ApiError) -> Duration {
-        self.current.take_if(|(current, _)| *current != cause);
-        let (_, since) = self.current.get_or_insert_with(|| {
-            let obstacle = Diagnosis {
-                cause: cause.clone(),
-                fix: "run: pilotlight doctor".into(),
-            };
-            self.reporter
-                .update(|progress| progress.obstacle = Some(obstacle));
-            (cause.clone(), Instant::now())
-        });
-        let lasted = since.elapsed();
-        if lasted >= Duration::from_secs(1) && self.said.insert(cause.clone()) {
-            self.reporter.say(kind, cause);
-        }
-        let asked = error
-            .refusal()
-            .and_then(|refusal| refusal.retry_after)
-            .unwrap_or_default();
-        sleep(self.backoff.next_delay().min(LONGEST_PAUSE).max(asked)).await;
-        lasted
+    async fn wait(&mut self, kind: Kind, cause: Cause, error: &ApiError) {
+        let event = Event::new(kind, &cause.summary);
+        let cause = cause.in_case(format!("{:?} {:?}", error.link(), error.code()));
+        let notice = Notice::worded(cause, event).after(Duration::from_secs(1));
+        self.reporter.observe(Source::Phase, vec![notice]);
+        let asked = error.refusal().and_then(|refusal| refusal.retry_after);
+        let pause = self.backoff.next_delay().min(LONGEST_PAUSE);
+        sleep(pause.max(asked.unwrap_or_default())).await;
     }
 }
 
@@ -73,10 +54,14 @@ pub async fn await_api(
 ) -> Result<Api, Failure> {
     let mut retry = Retry::new(reporter);
     let mut api = kubeconfig::connect(path, call_deadline)?;
+    let mut unready_since = Instant::now();
     while let Err(error) = api.ready().await {
-        let cause = format!("The API at {} is not ready: {error}", api.address());
-        let lasted = retry.wait(Kind::ApiWaiting, cause, &error).await;
-        if lasted > UNREADY_GRACE && error.code() == Some(500) && api.get("/api/v1").await.is_ok() {
+        let summary = format!("The API at {} is not ready: {error}", api.address());
+        let cause = Cause::note("api-awaited", summary).about(Subject::Api(api.address()));
+        retry.wait(Kind::ApiWaiting, cause, &error).await;
+        if error.code() != Some(500) {
+            unready_since = Instant::now();
+        } else if unready_since.elapsed() > UNREADY_GRACE && api.get("/api/v1").await.is_ok() {
             reporter.say(
                 Kind::ApiWaiting,
                 "The API answers although it is not ready, so going ahead",
@@ -85,11 +70,12 @@ pub async fn await_api(
         }
         api = kubeconfig::connect(path, call_deadline).unwrap_or(api);
     }
-    reporter.update(|progress| progress.obstacle = None);
+    reporter.observe(Source::Phase, Vec::new());
     Ok(api)
 }
 
 async fn retry_until_ok(
+    api: &Api,
     what: &str,
     reporter: &Reporter,
     attempt: impl AsyncFn() -> Result<(), ApiError>,
@@ -99,12 +85,13 @@ async fn retry_until_ok(
         retry
             .wait(
                 Kind::Retrying,
-                format!("Cannot create {what}: {error}"),
+                Cause::warning("write-failing", format!("Cannot create {what}: {error}"))
+                    .about(Subject::Api(api.address())),
                 &error,
             )
             .await;
     }
-    reporter.update(|progress| progress.obstacle = None);
+    reporter.observe(Source::Phase, Vec::new());
 }
 
 pub async fn create_event(api: &Api, name: &str, message: &str, reporter: &Reporter) {
@@ -127,7 +114,13 @@ pub async fn create_event(api: &Api, name: &str, message: &str, reporter: &Repor
         Err(error) if !error.is_already_exists() => Err(error),
         _ => Ok(()),
     };
-    retry_until_ok(&format!("the event kube-system/{name}"), reporter, attempt).await;
+    retry_until_ok(
+        api,
+        &format!("the event kube-system/{name}"),
+        reporter,
+        attempt,
+    )
+    .await;
 }
 
 /// Installers watch for exactly this value, so a ConfigMap that says otherwise is updated.
@@ -148,14 +141,14 @@ pub async fn report_complete(api: &Api, reporter: &Reporter) {
         api.put(&item, live.to_string()).await.map(drop)
     };
     let what = format!("the ConfigMap kube-system/bootstrap at {}", api.address());
-    retry_until_ok(&what, reporter, attempt).await;
+    retry_until_ok(api, &what, reporter, attempt).await;
 }
 
 pub async fn await_event(api: &Api, event: &NamespacedName, reporter: &Reporter) {
-    let cause = format!("Waiting for the event {event}");
-    reporter.say(Kind::Gate, &cause);
-    let fix = "create that event, or start without --tear-down-event".into();
-    reporter.update(|progress| progress.obstacle = Some(Diagnosis { cause, fix }));
+    let cause = Cause::note("event-awaited", format!("Waiting for the event {event}"))
+        .with_fix("create that event, or start without --tear-down-event");
+    let told = Event::new(Kind::Gate, &cause.summary);
+    reporter.observe(Source::Phase, vec![Notice::worded(cause, told)]);
 
     let wake = Rc::new(Notify::new());
     let query = Query::at(format!(
@@ -167,7 +160,7 @@ pub async fn await_event(api: &Api, event: &NamespacedName, reporter: &Reporter)
     while watch.view().items.is_empty() {
         wake.notified().await;
     }
-    reporter.update(|progress| progress.obstacle = None);
+    reporter.observe(Source::Phase, Vec::new());
 }
 
 pub async fn await_termination(api: &Api) {

@@ -3,13 +3,16 @@
 pub mod commands;
 mod control_plane;
 mod installer;
+mod kubeadm;
 mod phases;
+mod publish;
 
 use std::rc::Rc;
 use std::time::Duration;
 
 use crate::apply::Controls;
 use crate::config::Settings;
+use crate::doctor::vigil;
 use crate::failure::Failure;
 use crate::host::files::FileError;
 use crate::host::process;
@@ -37,7 +40,9 @@ pub async fn start(mut settings: Settings, dir: &StateDir) -> Result<(), Failure
 
     let records = Records::start(&settings.logs_folder(), settings.parent_service.as_deref());
     reporter.persist(dir.progress_file(), dir.progress(), records);
-    reporter.supervise(run(&settings, &store, &reporter)).await
+    let result = reporter.supervise(run(&settings, &store, &reporter)).await;
+    publish::last_word(&settings, &store, &reporter, &result).await;
+    result
 }
 
 /// `recover` holds the lock for a moment when no agent does, which is worth waiting out.
@@ -96,6 +101,9 @@ async fn run(settings: &Settings, store: &Store, reporter: &Reporter) -> Result<
     tokio::select! {
         result = run.all_phases() => result?,
         result = serve_requests(&listener, store, &controls, reporter) => result?,
+        never = vigil::keep(settings, store, reporter) => match never {},
+        never = kubeadm::follow(settings, store, reporter) => match never {},
+        never = publish::keep_published(settings, store, reporter) => match never {},
     }
     reporter.enter(Phase::Finished);
     verdict(&store.state())?;

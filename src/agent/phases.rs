@@ -13,13 +13,13 @@ use crate::cluster::{Api, kubeconfig};
 use crate::config::Settings;
 use crate::csr::Approver;
 use crate::diagnosis::{Cause, Severity};
+use crate::doctor;
 use crate::duration::within;
 use crate::failure::Failure;
 use crate::handoff::Handoff;
 use crate::host::manifests::Manifests;
 use crate::report::{Event, Kind, Reporter};
 use crate::state::{Phase, Store};
-use crate::{doctor, text};
 
 /// Gates that held longer ago than this are checked again before teardown.
 const GATES_STAY_FRESH: Duration = Duration::from_millis(500);
@@ -102,7 +102,7 @@ impl Driver<'_> {
         self.warn(&findings);
         match fatal {
             Some(finding) => {
-                Err(Failure::needs_person(statement(&finding)).with_fix(advice(&finding)))
+                Err(Failure::needs_person(finding.statement()).with_fix(finding.fix.in_one_line()))
             }
             None => Ok(()),
         }
@@ -119,10 +119,13 @@ impl Driver<'_> {
             .iter()
             .filter(|finding| finding.severity <= Severity::Warning)
         {
-            let fix = advice(finding);
-            let event = Event::new(Kind::Finding, format!("{}. Fix: {fix}", statement(finding)));
+            let fix = finding.fix.in_one_line();
+            let event = Event::new(
+                Kind::Finding,
+                format!("{}. Fix: {fix}", finding.statement()),
+            );
             self.reporter
-                .emit(event.with("FINDING", finding.id).with("FIX", fix));
+                .emit(event.with("FINDING", &finding.id).with("FIX", fix));
         }
     }
 
@@ -181,6 +184,8 @@ impl Driver<'_> {
         if let Some(approver) = &mut approver {
             approver.sweep().await;
         }
+        doctor::vigil::before_teardown(settings, self.store, self.reporter).await;
+        super::publish::before_teardown(settings, self.store, self.reporter).await;
         if settings.tear_down_early {
             Ok(())
         } else {
@@ -296,19 +301,5 @@ impl Driver<'_> {
             &self.settings.assets().cluster_kubeconfig(),
             self.settings.apply.request_timeout,
         )?)
-    }
-}
-
-fn statement(finding: &Cause) -> String {
-    match &finding.evidence[..] {
-        [] => finding.summary.clone(),
-        evidence => format!("{}: {}", finding.summary, text::some_of(evidence, 3)),
-    }
-}
-
-fn advice(finding: &Cause) -> String {
-    match finding.fix.as_str() {
-        "" => "run: pilotlight doctor".into(),
-        fix => fix.lines().map(str::trim).collect::<Vec<_>>().join("; "),
     }
 }

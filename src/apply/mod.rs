@@ -170,6 +170,20 @@ impl Engine {
         }
     }
 
+    /// The objects that the server is believed to have.
+    pub fn stored(&self) -> impl Iterator<Item = &crate::plan::Step> {
+        let entries = self.schedule.entries().iter();
+        entries
+            .filter(|entry| matches!(entry.state, ObjectState::Done { .. }))
+            .map(|entry| &entry.step)
+    }
+
+    /// Forgets what is done, for a server that has lost its data. The next run sends everything.
+    pub fn start_over(&mut self) {
+        self.schedule = Schedule::default();
+        (self.created, self.announced) = (0, None);
+    }
+
     fn readiness<'a>(&'a self, observer: &'a Observer) -> Readiness<'a> {
         Readiness {
             schedule: &self.schedule,

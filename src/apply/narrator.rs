@@ -8,9 +8,10 @@ use tokio::time::Instant;
 use super::readiness::Readiness;
 use super::schedule::{Entry, ObjectState, cause_key};
 use super::write::Notes;
+use crate::diagnosis::{Blocked, BlockedAs, Diagnosis, Located};
 use crate::manifest::ManifestFile;
 use crate::report::{Event, Kind, Reporter};
-use crate::state::progress::{Blocked, BlockedAs, Counts, Diagnosis, Located, RepairRecord};
+use crate::state::progress::{Counts, RepairRecord};
 use crate::text;
 
 /// Most waits and retries are over sooner than this, and are not worth a line.

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::unquoted;
 use crate::cluster::{ApiError, Link, Refusal};
+use crate::diagnosis::{BlockedAs, Diagnosis};
 use crate::manifest::path::FieldPath;
 use crate::manifest::{Object, ObjectId, secrets};
-use crate::state::progress::{BlockedAs, Diagnosis};
 use crate::{plan, repair, text};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,10 +2,10 @@
 
 use super::schedule::{ObjectState, Schedule};
 use super::{Engine, narrator};
+use crate::diagnosis::Diagnosis;
 use crate::manifest::ManifestFile;
 use crate::plan::Plan;
 use crate::report::{Event, Kind};
-use crate::state::progress::Diagnosis;
 use crate::text;
 
 impl Engine {

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::admission;
 use super::observer::Observer;
 use super::schedule::{Entry, ObjectState, Schedule, Wait};
+use crate::diagnosis::Diagnosis;
 use crate::manifest::{GroupKind, ObjectId, kinds};
 use crate::plan::Stage;
-use crate::state::progress::Diagnosis;
 
 /// How long a CRD that we created may take to be established before that is worth a word.
 const ESTABLISHING: Duration = Duration::from_secs(5);

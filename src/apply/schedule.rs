@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use super::outcome::Delay;
 use crate::backoff::Backoff;
+use crate::diagnosis::Diagnosis;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::plan::Step;
-use crate::state::progress::Diagnosis;
 
 /// Something that a watch will announce.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,6 +1,10 @@
 //! The asset folder: where its parts lie, and what it says of the cluster.
 
+mod topology;
+
 use std::path::{Path, PathBuf};
+
+pub use topology::Topology;
 
 /// The layout of an asset folder.
 #[derive(Clone, Copy)]
@@ -27,6 +31,16 @@ impl Assets<'_> {
 
     pub fn manifests(self) -> PathBuf {
         self.0.join("manifests")
+    }
+
+    /// Holds OpenShift's install-config.
+    pub fn cluster_config(self) -> PathBuf {
+        self.manifests().join("cluster-config.yaml")
+    }
+
+    /// For advice and checks. A file that is there but broken was still made by OpenShift.
+    pub fn is_openshift(self) -> bool {
+        Topology::read(self) != Ok(Topology::Plain)
     }
 
     /// The roots to give the manifest reader: none if there is no manifests/.

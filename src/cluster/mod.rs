@@ -6,6 +6,7 @@ pub mod discovery;
 pub mod endpoints;
 mod error;
 pub mod kubeconfig;
+pub mod views;
 mod watch;
 
 pub use crate::text::escape;

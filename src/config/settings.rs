@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::values::{Masters, NamespacedName, ProbeMode, RequiredPods};
+use super::values::{Label, Masters, NamespacedName, ProbeMode, RequiredPods};
 use crate::assets::Assets;
+use crate::cluster::views::Node;
 use crate::failure::Failure;
 use crate::image::AccessPaths;
 use crate::{duration, repair};
@@ -35,10 +36,34 @@ pub struct Settings {
     #[arg(long, value_name = "NAME", value_parser = super::values::service_name)]
     pub parent_service: Option<String>,
 
+    /// Keep the progress in the ConfigMap kube-system/pilotlight, for status and wait
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", hide_possible_values = true, action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
+    pub publish: bool,
+
     /// Masters that must be Ready [default: a majority of three or more replicas, else 1; 0 if
     /// --required-pods is empty]
     #[arg(long, value_name = "N|all", help_heading = "Hand-off")]
     pub masters: Option<Masters>,
+
+    /// The label that marks a master [default: node-role.kubernetes.io/control-plane or /master]
+    #[arg(long, value_name = "KEY[=VALUE]", help_heading = "Hand-off")]
+    pub master_label: Option<Label>,
+
+    /// This host is the first master and stays: nothing is lit, and nothing is removed
+    #[arg(long, help_heading = "Hand-off")]
+    pub keep_control_plane: bool,
+
+    /// kubeadm made this host's control plane: at the end, retire its etcd member, pods and Node
+    #[arg(long, help_heading = "Hand-off")]
+    pub throwaway: bool,
+
+    /// The name of this host's own Node [default: the host name]
+    #[arg(long, value_name = "NAME", help_heading = "Hand-off")]
+    pub node_name: Option<String>,
+
+    /// Holds etcd's ca.crt and healthcheck-client.crt and .key
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_ETCD_PKI, help_heading = "Hand-off")]
+    pub etcd_pki: PathBuf,
 
     /// Pods that must be Ready: NAMESPACE/PREFIX or NAME:NAMESPACE/PREFIX|..., comma-separated
     #[arg(long, value_name = "PODS", help_heading = "Hand-off")]
@@ -103,6 +128,7 @@ pub struct Settings {
 }
 
 pub const DEFAULT_POD_MANIFEST_PATH: &str = "/etc/kubernetes/manifests";
+pub const DEFAULT_ETCD_PKI: &str = "/etc/kubernetes/pki/etcd";
 pub const DEFAULT_LOGS_DIR: &str = "/var/log/openshift";
 pub const DEFAULT_STATE_DIR: &str = "/var/lib/pilotlight";
 pub const DEFAULT_SECRETS_DIR: &str = "/etc/kubernetes/bootstrap-secrets";
@@ -155,6 +181,7 @@ impl Settings {
             &mut self.asset_dir,
             &mut self.pod_manifest_path,
             &mut self.secrets_dir,
+            &mut self.etcd_pki,
         ];
         let images = [&mut self.images.registries_conf, &mut self.images.certs_dir];
         for path in required
@@ -178,6 +205,33 @@ impl Settings {
             Failure::usage("nodes are selected, but nothing would approve them")
                 .with_fix("add --approve-csrs"),
         )
+    }
+
+    /// What `start` would use if it were given no flag but this folder. `default` gives zeros.
+    pub fn with_defaults(asset_dir: &std::path::Path) -> Self {
+        use clap::{Args, FromArgMatches};
+        let grammar = Self::augment_args(clap::Command::new("start"));
+        let matches = grammar.try_get_matches_from(["start", "--asset-dir=."]);
+        let parsed = matches.and_then(|matches| Self::from_arg_matches(&matches));
+        Self {
+            asset_dir: asset_dir.into(),
+            ..parsed.unwrap_or_default()
+        }
+    }
+
+    /// Whether the static pods on this host are kubeadm's, and not copied from the assets.
+    pub fn is_kubeadm(&self) -> bool {
+        self.keep_control_plane || self.throwaway
+    }
+
+    pub fn is_master(&self, node: &Node) -> bool {
+        match &self.master_label {
+            Some(Label { key, value }) => node
+                .labels
+                .get(key)
+                .is_some_and(|found| value.as_ref().is_none_or(|wanted| wanted == found)),
+            None => node.has_master_role(),
+        }
     }
 
     pub fn logs_folder(&self) -> PathBuf {

@@ -106,6 +106,44 @@ impl FromStr for RequiredPods {
     }
 }
 
+/// `KEY` or `KEY=VALUE`. Without a value, any value matches.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Label {
+    pub key: String,
+    pub value: Option<String>,
+}
+
+impl FromStr for Label {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (key, value) = match text.split_once('=') {
+            Some((key, value)) => (key, Some(value)),
+            None => (text, None),
+        };
+        let is_plain = |part: &str| {
+            part.chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+        };
+        if key.is_empty() || !is_plain(key) || !value.is_none_or(is_plain) {
+            return Err("write one label, as KEY or KEY=VALUE");
+        }
+        Ok(Self {
+            key: key.into(),
+            value: value.map(String::from),
+        })
+    }
+}
+
+impl std::fmt::Display for Label {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.key)?;
+        self.value
+            .iter()
+            .try_for_each(|value| write!(f, "={value}"))
+    }
+}
+
 pub fn service_name(text: &str) -> Result<String, &'static str> {
     let name = text.strip_suffix(".service").unwrap_or(text);
     let is_plain = !name.is_empty()

@@ -9,9 +9,9 @@ use tokio::time::Instant;
 use super::approver::{Approver, moment};
 use super::standing::{JoinProgress, Stage};
 use crate::cluster::ApiError;
+use crate::diagnosis::{Cause, Diagnosis};
 use crate::failure::Failure;
 use crate::report::{Event, Kind, Reporter};
-use crate::state::progress::Diagnosis;
 use crate::{duration, text};
 
 const FILE_POLL: Duration = Duration::from_millis(200);
@@ -88,7 +88,7 @@ impl NodeWait<'_> {
             let standings = self.standings();
             let obstacle = self.diagnose(&standings);
             self.reporter
-                .update(|progress| progress.obstacle = obstacle);
+                .update(|progress| progress.obstacle = obstacle.map(as_obstacle));
 
             let mut done_at = None;
             if self.approver.is_current() {
@@ -242,11 +242,15 @@ impl NodeWait<'_> {
             fix: "give a longer --timeout, or 0 for none".into(),
         });
         self.reporter
-            .update(|progress| progress.obstacle = Some(obstacle));
+            .update(|progress| progress.obstacle = Some(as_obstacle(obstacle)));
         Failure::failed(format!("timed out after {}", duration::show(limit)))
     }
 }
 
 fn lacks_nothing(standing: &JoinProgress) -> bool {
     matches!(standing.stage, Stage::Joined | Stage::ReadyUnasked)
+}
+
+fn as_obstacle(diagnosis: Diagnosis) -> Cause {
+    Cause::warning("node-awaited", diagnosis.cause).with_fix(diagnosis.fix)
 }

@@ -1,15 +1,18 @@
-//! One thing that is wrong or worth knowing, and a collection of them.
+//! One thing that is wrong or worth knowing.
 
-use serde::Serialize;
+use std::borrow::Cow;
 
-use crate::failure::Failure;
+use serde::{Deserialize, Serialize};
+
+use super::{Fix, Subject};
 use crate::text;
 
 /// The gravest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Severity {
     Error,
+    #[default]
     Warning,
     /// The check could not be made, which is not the same as fine.
     Unchecked,
@@ -31,45 +34,65 @@ impl Severity {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// Text, so that an older `wait` can show the id of a newer agent.
+pub type CauseId = Cow<'static, str>;
+
+/// Code compares `id`, `subject` and `case`. The rest is for people.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Cause {
     /// Stable: scripts and `recover` go by it.
-    pub id: &'static str,
+    pub id: CauseId,
+    pub subject: Subject,
+    /// Tells apart two faults of one id on one subject.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub case: String,
     pub severity: Severity,
     pub summary: String,
     pub evidence: Vec<String>,
-    /// May have several lines. What follows `run: ` on a line is a shell command.
-    pub fix: String,
+    #[serde(flatten)]
+    pub fix: Fix,
     /// Success is impossible until this is put right.
     pub stops_start: bool,
 }
 
+/// What makes two causes the same cause.
+pub type Key = (CauseId, Subject, String);
+
 impl Cause {
-    pub fn new(severity: Severity, id: &'static str, summary: impl Into<String>) -> Self {
+    pub fn new(severity: Severity, id: impl Into<CauseId>, summary: impl Into<String>) -> Self {
         Self {
-            id,
+            id: id.into(),
             severity,
             summary: summary.into(),
-            evidence: Vec::new(),
-            fix: String::new(),
-            stops_start: false,
+            ..Self::default()
         }
     }
 
-    pub fn error(id: &'static str, summary: impl Into<String>) -> Self {
+    pub fn error(id: impl Into<CauseId>, summary: impl Into<String>) -> Self {
         Self::new(Severity::Error, id, summary)
     }
 
-    pub fn warning(id: &'static str, summary: impl Into<String>) -> Self {
+    pub fn warning(id: impl Into<CauseId>, summary: impl Into<String>) -> Self {
         Self::new(Severity::Warning, id, summary)
     }
 
-    pub fn unchecked(id: &'static str, subject: impl Into<String>) -> Self {
-        Self::new(Severity::Unchecked, id, subject)
+    pub fn unchecked(id: impl Into<CauseId>, what: impl Into<String>) -> Self {
+        Self::new(Severity::Unchecked, id, what)
     }
 
-    pub fn note(id: &'static str, summary: impl Into<String>) -> Self {
+    pub fn note(id: impl Into<CauseId>, summary: impl Into<String>) -> Self {
         Self::new(Severity::Note, id, summary)
+    }
+
+    pub fn about(mut self, subject: Subject) -> Self {
+        self.subject = subject;
+        self
+    }
+
+    pub fn in_case(mut self, case: impl Into<String>) -> Self {
+        self.case = case.into();
+        self
     }
 
     pub fn because(mut self, evidence: impl Into<String>) -> Self {
@@ -82,8 +105,15 @@ impl Cause {
         self
     }
 
-    pub fn with_fix(mut self, fix: impl Into<String>) -> Self {
-        self.fix = fix.into();
+    /// Adds advice in words, a step for each line.
+    pub fn with_fix(mut self, words: impl AsRef<str>) -> Self {
+        self.fix.say(words.as_ref());
+        self
+    }
+
+    /// Adds a shell command. It reads `WHY, run: COMMAND`, or `run: COMMAND` if `why` is empty.
+    pub fn with_command(mut self, why: impl Into<String>, command: impl Into<String>) -> Self {
+        self.fix.run(why.into(), command.into());
         self
     }
 
@@ -95,66 +125,76 @@ impl Cause {
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
-}
 
-/// Joins findings that differ only in their evidence, so that one cause is told once.
-pub fn merged(findings: impl IntoIterator<Item = Cause>) -> Vec<Cause> {
-    let mut positions = std::collections::BTreeMap::new();
-    let mut merged: Vec<Cause> = Vec::new();
-    for finding in findings {
-        let words = (finding.summary.clone(), finding.fix.clone());
-        let key = (finding.id, finding.severity, finding.stops_start, words);
-        let position = *positions.entry(key).or_insert(merged.len());
-        match merged.get_mut(position) {
-            Some(first) => first.evidence.extend(finding.evidence),
-            None => merged.push(finding),
+    pub fn key(&self) -> Key {
+        (self.id.clone(), self.subject.clone(), self.case.clone())
+    }
+
+    /// The summary with the first of its evidence, as one sentence.
+    pub fn statement(&self) -> String {
+        match &self.evidence[..] {
+            [] => self.summary.clone(),
+            evidence => format!("{}: {}", self.summary, text::some_of(evidence, 3)),
         }
     }
-    merged
 }
 
-#[derive(Default, Serialize)]
-pub struct Report {
-    /// By severity, and within one severity in the order of adding.
-    pub findings: Vec<Cause>,
-    /// The subjects that were checked and found in order.
-    pub fine: Vec<&'static str>,
-}
+/// For `#[serde(with)]`: progress.json and `status -o json` call the summary `cause`.
+pub mod as_cause {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+    use serde_json::Value;
 
-impl Report {
-    /// Adds the outcome of checking `subject`.
-    pub fn checked(&mut self, subject: &'static str, findings: Vec<Cause>) {
-        if findings
-            .iter()
-            .all(|found| found.severity == Severity::Note)
+    fn renamed(mut value: Value, from: &str, to: &str) -> Value {
+        if let Some(fields) = value.as_object_mut()
+            && let Some(summary) = fields.remove(from)
         {
-            self.fine.push(subject);
+            fields.insert(to.into(), summary);
         }
-        self.add(findings);
+        value
     }
 
-    pub fn add(&mut self, findings: impl IntoIterator<Item = Cause>) {
-        for finding in findings {
-            let after = |other: &Cause| other.severity <= finding.severity;
-            let position = self.findings.partition_point(after);
-            self.findings.insert(position, finding);
-        }
+    pub fn to_value(cause: &impl Serialize) -> Value {
+        renamed(serde_json::json!(cause), "summary", "cause")
     }
 
-    pub fn has(&self, id: &str) -> bool {
-        self.findings.iter().any(|finding| finding.id == id)
+    pub fn serialize<S: Serializer>(cause: &impl Serialize, to: S) -> Result<S::Ok, S::Error> {
+        to_value(cause).serialize(to)
     }
 
-    pub fn count(&self, severity: Severity) -> usize {
-        let findings = self.findings.iter();
-        findings.filter(|found| found.severity == severity).count()
+    pub fn deserialize<'de, D: Deserializer<'de>, T: de::DeserializeOwned>(
+        from: D,
+    ) -> Result<T, D::Error> {
+        let value = renamed(Value::deserialize(from)?, "cause", "summary");
+        serde_json::from_value(value).map_err(de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_cause_survives_json_and_its_fix_stays_text() {
+        let cause = Cause::error("api-down", "down")
+            .about(Subject::Api("a:1".into()))
+            .with_fix("wait")
+            .with_command("to see why", "pilotlight doctor");
+        let stored = as_cause::to_value(&cause);
+        assert_eq!(stored["cause"], "down");
+        assert_eq!(stored["fix"], "wait\nto see why, run: pilotlight doctor");
+        assert_eq!(as_cause::deserialize::<_, Cause>(stored).unwrap(), cause);
     }
 
-    /// How a command that has printed this report ends.
-    pub fn verdict(&self) -> Result<(), Failure> {
-        match self.count(Severity::Error) {
-            0 => Ok(()),
-            errors => Err(Failure::needs_person(text::count(errors, "error")).already_reported()),
-        }
+    #[test]
+    fn what_other_releases_stored_is_read() {
+        let older = json!({"cause": "down", "fix": "wait"});
+        let cause: Cause = as_cause::deserialize(older).unwrap();
+        assert_eq!((&*cause.summary, &*cause.fix.to_string()), ("down", "wait"));
+
+        let newer = json!({"id": "x", "subject": {"kind": "planet", "name": "mars"}});
+        let cause: Cause = serde_json::from_value(newer).unwrap();
+        assert_eq!(cause.subject, Subject::Other("mars".into()));
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::config::{DEFAULT_POD_MANIFEST_PATH, DEFAULT_SECRETS_DIR, Settings};
-use crate::diagnosis::{Cause, Severity};
+use crate::diagnosis::{Cause, Severity, Subject};
 use crate::host::{probes, proxy};
 use crate::state::{Phase, Progress, State, StateDir, StateError};
 use crate::text::{self, shell_word};
@@ -92,21 +92,22 @@ impl RunFacts {
     /// For when the API at `host` answers us. The agent has its own environment, and may fare worse.
     pub fn obstacle(&self, host: &str) -> Option<Cause> {
         let obstacle = self.progress.obstacle.as_ref().filter(|_| self.is_alive)?;
-        let misses_api = obstacle.cause.contains(host) && !proxy::is_loopback(host);
+        let misses_api = matches!(obstacle.subject, Subject::Api(_)) && !proxy::is_loopback(host);
         let finding = match probes::https_proxy_of(self.state.agent.pid).filter(|_| misses_api) {
             Some(url) => Cause::error("proxy-in-the-way", "a proxy keeps the agent from the API")
                 .because(format!("the agent runs with HTTPS_PROXY={url}"))
                 .with_fix(format!(
                     "add {host} to NO_PROXY in the agent's unit, and restart it"
                 )),
-            None if obstacle.fix.contains("doctor") => Cause::warning(
+            None if obstacle.fix.0.is_empty() => Cause::warning(
                 "agent-waiting",
                 "the agent is held up, though the API answers",
             )
             .with_fix("if it lasts, run: pilotlight recover retry"),
-            None => Cause::warning("agent-waiting", "the agent is held up").with_fix(&obstacle.fix),
+            None => Cause::warning("agent-waiting", "the agent is held up")
+                .with_fix(obstacle.fix.to_string()),
         };
-        Some(finding.because(&obstacle.cause))
+        Some(finding.because(obstacle.statement()))
     }
 
     pub fn closed_gates(&self, masters_are_explained: bool) -> Vec<Cause> {

@@ -28,7 +28,7 @@ pub async fn health(api: &Api, kubeconfig: &Kubeconfig) -> Health {
     let address = api.address();
     if works_directly && let Some(finding) = proxy_in_the_way(kubeconfig) {
         let evidence = format!("{address} answers directly; through the proxy: {error}");
-        let finding = Cause::error(finding.id, finding.summary).with_fix(finding.fix);
+        let finding = Cause::error(finding.id, finding.summary).with_fix(finding.fix.to_string());
         return Health::Unusable(finding.because(evidence));
     }
     match &error {

@@ -7,12 +7,11 @@ use futures_util::future::join_all;
 
 use crate::checks::manifests::known_kinds;
 use crate::cluster::{Api, discovery};
-use crate::diagnosis::{Cause, Severity};
+use crate::diagnosis::{Blocked, BlockedAs, Cause, Located, Severity};
 use crate::json::Lenient;
 use crate::manifest::{GroupKind, Object, kinds};
 use crate::plan::Plan;
 use crate::state::Progress;
-use crate::state::progress::{Blocked, BlockedAs, Located};
 use crate::text::shell_word;
 
 const ALL_KINDS_AT_ONCE: &str =

@@ -13,12 +13,11 @@ use super::{DEADLINE, installed, names, preflight, registries};
 use crate::checks::static_pods::StaticPods;
 use crate::checks::{images, kubeconfig, manifests, tls};
 use crate::cluster::kubeconfig::Kubeconfig;
-use crate::diagnosis::{Cause, Report, Severity};
+use crate::diagnosis::{BlockedAs, Cause, Report, Severity};
 use crate::host::manifests::Manifests;
 use crate::host::probes;
 use crate::manifest::ManifestFile;
 use crate::plan::Plan;
-use crate::state::progress::BlockedAs;
 use crate::state::{Phase, StateDir};
 use crate::text::shell_word;
 
@@ -315,8 +314,8 @@ fn is_symptom(failure: &Cause, host: &str, run: &RunFacts, report: &Report) -> b
     let is_lost_name = |found: &Cause| {
         found.id == "name-unresolved" && found.summary.split(' ').next() == Some(host)
     };
-    let is_cause = |found: &Cause| match failure.id {
-        "api-down" => SILENCE_THE_API.contains(&found.id) || is_lost_name(found),
+    let is_cause = |found: &Cause| match &*failure.id {
+        "api-down" => SILENCE_THE_API.contains(&&*found.id) || is_lost_name(found),
         "api-untrusted" | "kubeconfig-refused" => found.id.starts_with("certificate-"),
         _ => false,
     };

@@ -187,7 +187,11 @@ mod tests {
                 free_bytes,
                 is_out_of_inodes,
             };
-            assert_eq!(shortage(&disk).map(|found| found.id), id, "{free_bytes}");
+            assert_eq!(
+                shortage(&disk).map(|found| found.id).as_deref(),
+                id,
+                "{free_bytes}"
+            );
         }
     }
 }

@@ -11,6 +11,7 @@ mod installed;
 mod names;
 mod preflight;
 mod registries;
+pub mod vigil;
 
 use std::time::Duration;
 

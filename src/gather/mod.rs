@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
+use crate::doctor;
 use crate::failure::Failure;
 use crate::host::systemd;
 use crate::redact::Redactor;
 use crate::state::{State, StateDir};
 use crate::status::{Snapshot, screen};
-use crate::{checks, doctor};
 use archive::Archive;
 
 const UNITS: [&str; 6] = [

@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::assets::Topology;
 use crate::cluster::Api;
 use crate::config::Settings;
 use crate::config::values::ProbeMode;
 use crate::duration;
-use crate::host::manifests;
 use crate::report::{Event, Kind, Reporter};
 use crate::state::progress::Gate;
 use gates::Master;
@@ -86,18 +86,10 @@ impl<'a> Handoff<'a> {
 
     /// Guessing at a broken cluster-config.yaml could hand a large cluster to one master.
     async fn requirements(&mut self) -> Requirements {
-        let path = self
-            .settings
-            .assets()
-            .manifests()
-            .join("cluster-config.yaml");
+        let path = self.settings.assets().cluster_config();
         loop {
-            let file = path.exists().then(|| manifests::read_file(&path));
-            match file
-                .as_ref()
-                .map_or(Ok(None), requirements::openshift_replicas)
-            {
-                Ok(replicas) => return Requirements::of(self.settings, replicas),
+            match Topology::read(self.settings.assets()) {
+                Ok(topology) => return Requirements::of(self.settings, topology.masters()),
                 Err(problem) => {
                     let detail = format!(
                         "{}: {}; {}",

@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use crate::config::Settings;
 use crate::config::values::{Masters, PodClause, ProbeMode};
-use crate::json::Lenient;
-use crate::manifest::{self, ManifestFile, Problem};
 
 /// Nothing tells when a load balancer has noticed the masters.
 const LOAD_BALANCER_DELAY: Duration = Duration::from_secs(30);
@@ -20,38 +18,6 @@ pub struct Requirements {
     pub operators: bool,
     pub probe: ProbeMode,
     pub delay: Duration,
-}
-
-/// `controlPlane.replicas` of the install-config in cluster-config.yaml; `None` without one.
-pub fn openshift_replicas(file: &ManifestFile) -> Result<Option<usize>, Problem> {
-    if let Some(problem) = &file.problem {
-        return Err(problem.clone());
-    }
-    if file.is_empty() {
-        return Err(Problem::new(
-            "it is empty",
-            "restore it, or remove it if this is not OpenShift",
-        ));
-    }
-    let mut objects = file.objects.iter().map(|object| object.value());
-    let Some(holder) = objects.find(|object| object["data"]["install-config"].is_string()) else {
-        return Ok(None);
-    };
-    let config = manifest::single_document(holder["data"]["install-config"].text().as_bytes())
-        .map_err(|problem| {
-            Problem::new(format!("in its install-config, {problem}"), problem.fix)
-        })?;
-    match &config["controlPlane"]["replicas"] {
-        // The installer's default.
-        serde_json::Value::Null => Ok(Some(3)),
-        replicas => match replicas.as_u64() {
-            Some(replicas) => Ok(Some(replicas as usize)),
-            None => Err(Problem::new(
-                "controlPlane.replicas is not a number",
-                "correct the install-config",
-            )),
-        },
-    }
 }
 
 impl Requirements {
@@ -148,27 +114,5 @@ mod tests {
                 expected
             );
         }
-    }
-
-    #[test]
-    fn a_broken_install_config_is_never_taken_for_none() {
-        let replicas = |config: &str| {
-            let text = format!(
-                "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}, data: {{{config}}}}}"
-            );
-            openshift_replicas(&ManifestFile::parse("c.yaml".as_ref(), text.as_bytes())).ok()
-        };
-        assert_eq!(
-            replicas("install-config: 'controlPlane: {replicas: 5}'"),
-            Some(Some(5))
-        );
-        assert_eq!(replicas("other: x"), Some(None));
-        assert_eq!(replicas("install-config: 'controlPlane: {'"), None);
-        assert_eq!(
-            replicas("install-config: 'controlPlane: {replicas: many}'"),
-            None
-        );
-        assert_eq!(replicas("'"), None);
-        assert!(openshift_replicas(&ManifestFile::parse("c.yaml".as_ref(), b"")).is_err());
     }
 }

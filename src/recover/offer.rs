@@ -20,7 +20,7 @@ const RETRIABLE: [&str; 2] = ["manifest-rejected", "kind-missing"];
 
 pub async fn offer(dir: &StateDir) -> Offer {
     let findings = doctor::diagnose(dir).await;
-    let ids: Vec<&str> = findings.iter().map(|finding| finding.id).collect();
+    let ids: Vec<&str> = findings.iter().map(|finding| &*finding.id).collect();
     Offer {
         action: safe_action(&ids),
         findings,

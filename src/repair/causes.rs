@@ -32,17 +32,17 @@ impl FieldError {
             return self.message.clone();
         };
         match after_value(rest) {
-            // A wrong type or format quotes the value again at the end.
-            Some(rule) if let Some((_, kind)) = rule.split_once(" in body must be of type ") => {
-                format!(
+            Some(rule) => match rule.split_once(" in body must be of type ") {
+                // A wrong type or format quotes the value again at the end.
+                Some((_, kind)) => format!(
                     "must be of type {}",
                     kind.split(':').next().unwrap_or_default()
-                )
-            }
-            Some(rule) => rule
-                .split_once(" in body ")
-                .map_or(rule, |(_, rule)| rule)
-                .to_string(),
+                ),
+                None => rule
+                    .split_once(" in body ")
+                    .map_or(rule, |(_, rule)| rule)
+                    .to_string(),
+            },
             None if rest.contains(' ') && !rest.contains(['"', '{']) => rest.to_string(),
             None => verdict.trim_end_matches(": ").to_lowercase(),
         }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use log::Level;
 
 use super::{Event, Kind};
-use crate::state::progress::{Counts, Diagnosis};
+use crate::diagnosis::Cause;
+use crate::state::progress::Counts;
 use crate::{duration, text};
 
 const WIDTH: usize = 79;
@@ -60,7 +61,7 @@ impl Console {
         &mut self,
         headline: &str,
         objects: Counts,
-        diagnosis: Option<&Diagnosis>,
+        diagnosis: Option<&Cause>,
         elapsed: Duration,
     ) {
         if !self.live {
@@ -75,7 +76,7 @@ impl Console {
         };
         let clock = duration::show(Duration::from_secs(elapsed.as_secs()));
         let mut lines = vec![format!("{clock:>6}  {bar}{headline}")];
-        lines.extend(diagnosis.map(|diagnosis| format!("        {}", diagnosis.cause)));
+        lines.extend(diagnosis.map(|diagnosis| format!("        {}", diagnosis.statement())));
         let lines: Vec<String> = lines
             .iter()
             .map(|line| text::shorten(&text::one_line(line), WIDTH))

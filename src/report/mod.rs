@@ -3,6 +3,7 @@
 mod console;
 mod event;
 mod journal;
+mod notice;
 mod records;
 pub mod screen;
 mod systemd;
@@ -14,19 +15,22 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::diagnosis::{Cause, Ledger, News, Severity, Source};
 use crate::failure::Failure;
 use crate::host::files;
-use crate::state::progress::Diagnosis;
 use crate::state::{Phase, Progress};
 use crate::{duration, text};
 use console::Console;
 pub use event::{Event, Kind};
 use journal::Journal;
+pub use notice::Notice;
 pub use records::Records;
 use systemd::SystemdNotifier;
 
 const BEAT: Duration = Duration::from_millis(200);
 const SUMMARY_EVERY: Duration = Duration::from_secs(60);
+/// Keeps progress.json small. The journal has them all.
+const MOST_WARNINGS: usize = 200;
 
 #[derive(Clone)]
 pub struct Reporter(Rc<RefCell<Sinks>>);
@@ -39,6 +43,7 @@ struct Sinks {
     records: Option<Records>,
     progress_file: Option<PathBuf>,
     progress: Progress,
+    ledger: Ledger<Event>,
     phase: Option<Phase>,
     /// The progress has changed since the sinks last saw it.
     stale: bool,
@@ -62,6 +67,7 @@ impl Reporter {
             records: None,
             progress_file: None,
             progress: Progress::default(),
+            ledger: Ledger::default(),
             phase: None,
             stale: false,
             started: Instant::now(),
@@ -80,6 +86,7 @@ impl Reporter {
         sinks.progress = Progress {
             repairs: earlier.repairs,
             objects: earlier.objects,
+            warnings: earlier.warnings,
             ..Progress::default()
         };
         sinks.progress_file = Some(progress_file);
@@ -93,6 +100,34 @@ impl Reporter {
 
     pub fn say(&self, kind: Kind, message: impl AsRef<str>) {
         self.emit(Event::new(kind, message));
+    }
+
+    /// Takes all that `source` sees now. Each cause is said once, and once more when it ends.
+    pub fn observe(&self, source: Source, all: Vec<Notice>) {
+        let mut sinks = self.0.borrow_mut();
+        let news = sinks.ledger.observe(source, all, Instant::now().into_std());
+        sinks.tell(news);
+    }
+
+    /// Says something that has happened, unless it has been said. Above a note, it stays among
+    /// the progress's warnings, also across a restart.
+    pub fn once(&self, notice: Notice) {
+        let mut sinks = self.0.borrow_mut();
+        if !sinks
+            .ledger
+            .record(notice.clone(), Instant::now().into_std())
+        {
+            return;
+        }
+        sinks.emit(notice.telling);
+        let (cause, warnings) = (notice.cause, &mut sinks.progress.warnings);
+        if cause.severity != Severity::Note
+            && warnings.len() < MOST_WARNINGS
+            && !warnings.contains(&cause)
+        {
+            warnings.push(cause);
+            sinks.stale = true;
+        }
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Progress)) {
@@ -112,7 +147,6 @@ impl Reporter {
     pub fn enter(&self, phase: Phase) {
         let mut sinks = self.0.borrow_mut();
         sinks.phase = Some(phase);
-        sinks.progress.obstacle = None;
         sinks.stale = true;
         if phase != Phase::Finished {
             sinks
@@ -171,6 +205,27 @@ impl Sinks {
         }
     }
 
+    /// Says the news, and brings the progress in line with the ledger.
+    fn tell(&mut self, news: Vec<News<Event>>) {
+        for event in news.into_iter().flat_map(notice::events) {
+            self.emit(event);
+        }
+        let waits = self.ledger.seen_by(Source::Phase);
+        let obstacle = waits.first().map(|(cause, _)| (*cause).clone());
+        // The engine's and the gates' causes have lists of their own.
+        let mut causes: Vec<Cause> = [Source::Kubeadm, Source::Probes, Source::Approver]
+            .into_iter()
+            .flat_map(|source| self.ledger.seen_by(source))
+            .filter(|(_, is_said)| *is_said)
+            .map(|(cause, _)| cause.clone())
+            .take(MOST_WARNINGS)
+            .collect();
+        causes.sort_by_key(|cause| cause.severity);
+        let progress = &mut self.progress;
+        self.stale |= progress.obstacle != obstacle || progress.causes != causes;
+        (progress.obstacle, progress.causes) = (obstacle, causes);
+    }
+
     fn headline(&self) -> String {
         let objects = self.progress.objects;
         match self.phase {
@@ -183,13 +238,17 @@ impl Sinks {
 
     fn status_line(&self) -> String {
         match self.progress.diagnosis() {
-            Some(diagnosis) => format!("{}; {}", self.headline(), diagnosis.cause),
+            Some(diagnosis) => format!("{}; {}", self.headline(), diagnosis.statement()),
             None => self.headline(),
         }
     }
 
     fn beat(&mut self) {
         self.systemd.feed_watchdog();
+        let news = self.ledger.due(Instant::now().into_std());
+        if !news.is_empty() {
+            self.tell(news);
+        }
         if std::mem::take(&mut self.stale) {
             self.systemd.status(&self.status_line());
             self.save_progress();
@@ -216,7 +275,7 @@ impl Sinks {
         }
     }
 
-    fn record(&mut self, diagnosis: Option<Diagnosis>) {
+    fn record(&mut self, diagnosis: Option<Cause>) {
         let needs_person = self.progress.objects.rejected > 0;
         let Some(records) = &mut self.records else {
             return;
@@ -276,10 +335,7 @@ impl Sinks {
 
     /// Three lines, because that is how many the installer shows of a failed unit.
     fn last_words(&self, failure: &Failure) -> [String; 3] {
-        let resume = Diagnosis {
-            cause: self.headline(),
-            fix: "run it again to resume".into(),
-        };
+        let resume = Cause::note("unfinished", self.headline()).with_fix("run it again to resume");
         let (what, diagnosis) = match &failure.fix {
             Some(fix) => {
                 let phase = self
@@ -287,10 +343,7 @@ impl Sinks {
                     .map(|phase| format!(" in phase {}", phase.name()));
                 (
                     format!("cannot go on{}", phase.unwrap_or_default()),
-                    Diagnosis {
-                        cause: failure.cause.clone(),
-                        fix: fix.clone(),
-                    },
+                    Cause::error("failed", &failure.cause).with_fix(fix),
                 )
             }
             None => (
@@ -306,10 +359,10 @@ impl Sinks {
     }
 }
 
-fn cause_line(diagnosis: &Diagnosis) -> String {
-    format!("Cause: {}", text::one_line(&diagnosis.cause))
+fn cause_line(diagnosis: &Cause) -> String {
+    format!("Cause: {}", text::one_line(&diagnosis.statement()))
 }
 
-fn fix_line(diagnosis: &Diagnosis) -> String {
-    format!("Fix: {}", text::one_line(&diagnosis.fix))
+fn fix_line(diagnosis: &Cause) -> String {
+    format!("Fix: {}", text::one_line(&diagnosis.fix.in_one_line()))
 }

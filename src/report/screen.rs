@@ -1,6 +1,6 @@
 //! Findings as text for a terminal of 80 columns.
 
-use crate::diagnosis::{Cause, Report, Severity};
+use crate::diagnosis::{Advice, Cause, Report, Severity};
 use crate::text;
 
 const WIDTH: usize = 79;
@@ -22,15 +22,15 @@ fn paragraph(finding: &Cause) -> String {
         let more = finding.evidence.len() - MOST_EVIDENCE;
         screen += &format!("  - and {more} more, which -o json lists\n");
     }
-    for (index, line) in finding.fix.lines().enumerate() {
+    for (index, line) in finding.fix.0.iter().enumerate() {
         screen += &fix_line(if index == 0 { "  fix: " } else { "       " }, line);
     }
     screen
 }
 
 /// A command is never broken, so that it can be pasted.
-fn fix_line(label: &str, line: &str) -> String {
-    let line = text::one_line(line);
+fn fix_line(label: &str, step: &Advice) -> String {
+    let line = text::one_line(&step.to_string());
     let fits = label.len() + line.chars().count() <= WIDTH;
     match line.split_once("run: ") {
         Some((advice, command)) if !fits && !advice.is_empty() => {

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::snapshot::{RunStatus, Snapshot, between};
+use crate::diagnosis::{Blocked, BlockedAs, Located};
 use crate::report::screen::hanging;
-use crate::state::progress::{Blocked, BlockedAs, Located};
 use crate::{duration, text};
 
 const LABEL_WIDTH: usize = 10;
@@ -108,8 +108,8 @@ impl Screen<'_> {
         let progress = &self.snapshot.progress;
         if let Some(obstacle) = &progress.obstacle {
             self.text.push('\n');
-            self.row("Held up", &obstacle.cause);
-            self.row("  fix", &obstacle.fix);
+            self.row("Held up", &obstacle.statement());
+            self.row("  fix", &obstacle.fix.in_one_line());
         }
         for blocked in progress.blocked.iter().take(self.limits.entries) {
             self.blocked(blocked);

@@ -105,7 +105,7 @@ impl Snapshot {
             "repairs": progress.repairs,
             "skipped": state.skipped,
             "abandoned": state.abandoned,
-            "obstacle": progress.obstacle,
+            "obstacle": crate::diagnosis::as_cause::to_value(&progress.obstacle),
             "failure": progress.failure,
             "next": self.next_command(),
         })

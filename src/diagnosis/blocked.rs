@@ -1,0 +1,89 @@
+//! Objects that a cause holds up.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+/// In order of how surely it needs a person.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum BlockedAs {
+    Rejected,
+    Retrying,
+    Waiting,
+}
+
+impl BlockedAs {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rejected => "rejected",
+            Self::Retrying => "retrying",
+            Self::Waiting => "waiting",
+        }
+    }
+}
+
+/// The objects that one cause holds up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Blocked {
+    pub outcome: BlockedAs,
+    pub cause: String,
+    pub fix: String,
+    pub objects: Vec<Located>,
+}
+
+impl Blocked {
+    pub fn headline(&self) -> String {
+        let who = match &self.objects[..] {
+            [only] => only.to_string(),
+            all => format!(
+                "{} ({})",
+                text::count(all.len(), "object"),
+                text::some_of(all.iter().map(Located::name), 3)
+            ),
+        };
+        format!("{who} {}: {}", self.outcome.name(), self.cause)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Located {
+    /// `Kind/namespace/name`; absent where the file itself cannot be read.
+    pub object: Option<String>,
+    #[serde(serialize_with = "lossy")]
+    pub file: PathBuf,
+    pub line: Option<usize>,
+}
+
+/// A file's name need not be UTF-8, which JSON must be.
+fn lossy<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
+}
+
+impl Located {
+    pub fn name(&self) -> String {
+        self.object.clone().unwrap_or_else(|| self.place())
+    }
+
+    pub fn place(&self) -> String {
+        let line = self.line.map(|line| format!(":{line}"));
+        format!("{}{}", self.file.display(), line.unwrap_or_default())
+    }
+}
+
+impl std::fmt::Display for Located {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.object {
+            Some(object) => write!(f, "{object} ({})", self.place()),
+            None => f.write_str(&self.place()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Diagnosis {
+    pub cause: String,
+    pub fix: String,
+}

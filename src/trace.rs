@@ -1,0 +1,16 @@
+//! `--verbose`: requests, decisions and probes, for whoever asks for them. Any layer may write.
+
+use std::sync::OnceLock;
+
+static SINK: OnceLock<fn(&str)> = OnceLock::new();
+
+pub fn send_to(sink: fn(&str)) {
+    let _ = SINK.set(sink);
+}
+
+/// `line` is called only under `--verbose`. It must hold no secret.
+pub fn debug(line: impl FnOnce() -> String) {
+    if let Some(sink) = SINK.get() {
+        sink(&line());
+    }
+}
