@@ -1,14 +1,18 @@
 TARGET ?= x86_64-unknown-linux-gnu
 BINARY := target/$(TARGET)/release/pilotlight
+ARCHS ?= x86_64 aarch64
 
 # A panic aborts, so nothing reads the unwind tables.
 STATIC_FLAGS := -C target-feature=+crt-static -C force-unwind-tables=no
 
-.PHONY: build demo test test-boot test-install fuzz soak bench lint
+.PHONY: build dist demo test test-boot test-install fuzz soak bench lint audit
 
 build: ## The static binary
 	RUSTFLAGS="$(STATIC_FLAGS) $$RUSTFLAGS" cargo build --locked --release --target $(TARGET) --package pilotlight
 	@echo "built $(BINARY)"
+
+dist: ## Reproducible release archives, in target/dist
+	STATIC_FLAGS="$(STATIC_FLAGS)" scripts/dist $(ARCHS)
 
 demo: ## Bootstrap examples/assets on a real API server
 	cargo build --locked --bins --example demo
@@ -32,6 +36,10 @@ soak: ## The long fault campaign
 bench: build ## See docs/performance.md
 	cargo run --locked --profile bench-client --package pilotlight-lab --example bench -- $(BINARY)
 
-lint:
+lint: ## Formatting, clippy, and the dependencies' licences, bans and sources
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets -- -D warnings
+	deny=$$(scripts/find-cargo-deny) && "$$deny" --locked check licenses bans sources
+
+audit: ## Known flaws in dependencies (needs the network)
+	deny=$$(scripts/find-cargo-deny) && "$$deny" --locked check advisories
