@@ -68,18 +68,18 @@ impl Plan {
     }
 
     fn first_definitions(files: &[&ManifestFile]) -> Self {
-        let objects = || files.iter().flat_map(|file| &file.objects);
-        let scopes: HashMap<GroupKind, bool> = objects()
+        let objects = files.iter().flat_map(|file| &file.objects);
+        let scopes: HashMap<GroupKind, bool> = objects
             .filter_map(|object| object.defines.clone())
             .collect();
-        let mut first: HashMap<ObjectId, &Rc<Object>> = HashMap::new();
+        let mut first: HashMap<ObjectId, Rc<Object>> = HashMap::new();
         let mut plan = Self::default();
-        for object in objects() {
+        for object in &with_distinct_generated_names(files) {
             let mut id = object.id.clone();
             if kinds::is_namespaced(&id.kind).or(scopes.get(&id.kind).copied()) == Some(false) {
                 id.namespace.clear();
             }
-            let kept = *first.entry(id.clone()).or_insert(object);
+            let kept = first.entry(id.clone()).or_insert_with(|| object.clone());
             if Rc::ptr_eq(kept, object) {
                 let stage = stage_of(&id.kind);
                 plan.steps.push(Step {
@@ -172,6 +172,27 @@ impl Plan {
             }
         }
     }
+}
+
+/// Objects with `generateName` and the same content are still so many objects. Those of vanished
+/// files are counted apart, so that the objects of a renamed file meet their duplicates.
+fn with_distinct_generated_names(files: &[&ManifestFile]) -> Vec<Rc<Object>> {
+    let mut counts: HashMap<(&str, bool), usize> = HashMap::new();
+    let mut objects = Vec::new();
+    for file in files {
+        for object in &file.objects {
+            let mut earlier = 0;
+            if object.generated_at.is_some() {
+                let count = counts.entry((&object.id.name, file.vanished)).or_default();
+                earlier = std::mem::replace(count, *count + 1);
+            }
+            objects.push(match earlier {
+                0 => object.clone(),
+                _ => Rc::new(object.repeated(earlier)),
+            });
+        }
+    }
+    objects
 }
 
 /// Peels off nodes whose edges all lead to peeled nodes; what is left can reach a cycle.
@@ -380,6 +401,13 @@ pub mod tests {
             .collect();
         assert_eq!(ignored, ["b.yaml:1", "d.yaml:1"]);
         assert_eq!(plan.steps[1].id.to_string(), "ClusterRole/r");
+    }
+
+    #[test]
+    fn generated_names_never_collide() {
+        let job = object("v1", "ConfigMap", "generateName: job-") + "---\n";
+        let plan = plan(&[("a/job.yaml", job.repeat(3000)), ("b/job.yaml", job)]);
+        assert_eq!((plan.steps.len(), plan.duplicates.len()), (3001, 0));
     }
 
     #[test]

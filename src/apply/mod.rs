@@ -81,7 +81,7 @@ impl Engine {
         reporter: &Reporter,
     ) -> Self {
         let mut changes = Changes::new();
-        changes.watch(&manifests.folders);
+        changes.watch(&manifests);
         Self {
             settings: settings.clone(),
             on_rejection,
@@ -227,6 +227,7 @@ impl Engine {
                 id: step.id.clone(),
                 object: step.object.clone(),
                 repair: self.settings.repair,
+                validation: self.settings.validate,
             };
             jobs.push(
                 job.run()

@@ -120,8 +120,8 @@ impl Narrator {
         for group in &blocked {
             let key = match group.outcome {
                 BlockedAs::Rejected => continue,
-                BlockedAs::Retrying => cause_key(&group.cause),
-                BlockedAs::Waiting => group.cause.clone(),
+                BlockedAs::Retrying => cause_key(&group.cause.summary),
+                BlockedAs::Waiting => group.cause.summary.clone(),
             };
             let since = self.unsaid.get(&key).copied().unwrap_or_else(Instant::now);
             if self.said.contains(&key) {
@@ -146,10 +146,10 @@ fn hindrance_event(group: &Blocked) -> Event {
     } else {
         Kind::Retrying
     };
-    let message = format!("{}. Fix: {}", group.headline(), group.fix);
+    let message = format!("{}. Fix: {}", group.headline(), group.cause.fix);
     let event = Event::new(kind, message)
-        .with("CAUSE", &group.cause)
-        .with("FIX", &group.fix);
+        .with("CAUSE", &group.cause.summary)
+        .with("FIX", &group.cause.fix);
     group.objects.iter().take(20).fold(event, Event::about)
 }
 
@@ -232,8 +232,7 @@ fn survey(readiness: &Readiness, broken: &[&ManifestFile]) -> (Counts, Vec<Block
         } += objects.len();
         blocked.push(Blocked {
             outcome,
-            cause,
-            fix,
+            cause: outcome.cause(cause).with_fix(fix),
             objects,
         });
     }

@@ -12,7 +12,7 @@ impl Engine {
     /// Whether any file has changed.
     pub(super) fn reload(&mut self) -> bool {
         let changed = self.manifests.refresh();
-        self.changes.watch(&self.manifests.folders);
+        self.changes.watch(&self.manifests);
         if !changed.is_empty() {
             let names = text::some_of(changed.iter().map(|path| path.display()), 3);
             self.reporter

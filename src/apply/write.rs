@@ -9,6 +9,7 @@ use super::repairing::{Schemas, has_subresource, repairer_for, send_repaired};
 use super::status;
 use crate::cluster::discovery::{Discovery, Resource};
 use crate::cluster::{Api, ApiError, Reply};
+use crate::config::Validation;
 use crate::manifest::{Object, ObjectId, difference, secrets};
 use crate::repair::{Mode, Repair, Repairer};
 
@@ -21,6 +22,7 @@ pub struct Job {
     pub id: ObjectId,
     pub object: Rc<Object>,
     pub repair: Mode,
+    pub validation: Validation,
 }
 
 /// What is worth saying about an attempt, whatever its outcome.
@@ -127,13 +129,13 @@ impl Job {
         resource: &Resource,
         repairer: Option<&mut Repairer<'_>>,
     ) -> Result<Reply, ApiError> {
-        let path = resource.collection(&self.id);
+        let collection = resource.collection(&self.id);
+        let path = self.validation.added_to(&collection);
         match repairer {
             Some(repairer) => {
                 let post = async |query: &str, object: &Value| {
-                    self.api
-                        .post(&format!("{path}{query}"), object.to_string())
-                        .await
+                    let path = self.validation.added_to(&format!("{collection}{query}"));
+                    self.api.post(&path, object.to_string()).await
                 };
                 send_repaired(repairer, post).await
             }

@@ -6,6 +6,7 @@ pub mod discovery;
 pub mod endpoints;
 mod error;
 pub mod kubeconfig;
+pub mod refusal;
 pub mod views;
 mod watch;
 

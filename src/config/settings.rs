@@ -144,6 +144,10 @@ pub struct ApplySettings {
     #[arg(long, value_name = "MODE", default_value = "status")]
     pub repair: repair::Mode,
 
+    /// What the server does about unknown fields: refuse the object, warn, or say nothing
+    #[arg(long, value_name = "MODE", default_value = "warn")]
+    pub validate: Validation,
+
     /// Writes in flight at once; 1 is strictly one by one
     #[arg(long, value_name = "N", default_value = "32", value_parser = clap::value_parser!(u16).range(1..=256))]
     pub concurrency: u16,
@@ -151,6 +155,30 @@ pub struct ApplySettings {
     /// Limit for each call to the API
     #[arg(long, value_name = "DURATION", value_parser = super::values::call_deadline, default_value = "35s")]
     pub request_timeout: Duration,
+}
+
+/// kubectl's `--validate`, with its older words `true` and `false`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Validation {
+    #[value(alias = "true")]
+    Strict,
+    #[default]
+    Warn,
+    #[value(alias = "false")]
+    Ignore,
+}
+
+impl Validation {
+    /// The path of a write, with this mode in its query unless it is the server's default.
+    pub fn added_to(self, path: &str) -> String {
+        let separator = if path.contains('?') { '&' } else { '?' };
+        match self {
+            Self::Strict => format!("{path}{separator}fieldValidation=Strict"),
+            Self::Warn => path.into(),
+            Self::Ignore => format!("{path}{separator}fieldValidation=Ignore"),
+        }
+    }
 }
 
 /// Whose certificate requests may be approved.

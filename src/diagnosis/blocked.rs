@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::{Cause, as_cause};
 use crate::text;
 
 /// In order of how surely it needs a person.
@@ -16,6 +17,15 @@ pub enum BlockedAs {
 }
 
 impl BlockedAs {
+    /// A cause that holds up objects in this way.
+    pub fn cause(self, summary: impl Into<String>) -> Cause {
+        match self {
+            Self::Rejected => Cause::error("manifest-rejected", summary),
+            Self::Retrying => Cause::warning("manifest-retrying", summary),
+            Self::Waiting => Cause::note("manifest-waiting", summary),
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Rejected => "rejected",
@@ -29,8 +39,8 @@ impl BlockedAs {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Blocked {
     pub outcome: BlockedAs,
-    pub cause: String,
-    pub fix: String,
+    #[serde(flatten, with = "as_cause")]
+    pub cause: Cause,
     pub objects: Vec<Located>,
 }
 
@@ -44,7 +54,7 @@ impl Blocked {
                 text::some_of(all.iter().map(Located::name), 3)
             ),
         };
-        format!("{who} {}: {}", self.outcome.name(), self.cause)
+        format!("{who} {}: {}", self.outcome.name(), self.cause.summary)
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Sighting<T> {
     pub telling: T,
 }
 
-/// Causes of one id, which began or ended together.
+/// Causes of one id and case, which began or ended together.
 #[derive(Debug)]
 pub enum News<T> {
     Began(Vec<Sighting<T>>),
@@ -69,8 +69,8 @@ impl<T: Clone> Ledger<T> {
         let ended = before
             .into_iter()
             .filter(|(key, entry)| entry.is_said && !is_said(&self.open, key))
-            .map(|(key, entry)| (key.0, entry.sighting.cause));
-        let mut news: Vec<_> = by_id(ended).map(News::Ended).collect();
+            .map(|(key, entry)| ((key.0, key.2), entry.sighting.cause));
+        let mut news: Vec<_> = by_fault(ended).map(News::Ended).collect();
         news.extend(self.due(now));
         news
     }
@@ -134,8 +134,8 @@ impl<T: Clone> Ledger<T> {
         began.sort_by_key(|(rank, _)| *rank);
         let began = began
             .into_iter()
-            .map(|(_, new)| (new.cause.id.clone(), new));
-        by_id(began).map(News::Began).collect()
+            .map(|(_, new)| ((new.cause.id.clone(), new.cause.case.clone()), new));
+        by_fault(began).map(News::Began).collect()
     }
 
     /// What `source` sees, in its own order, and whether each has been said.
@@ -164,16 +164,20 @@ fn earliest(known: Option<Instant>, other: Instant) -> Option<Instant> {
     Some(known.map_or(other, |known| known.min(other)))
 }
 
-/// Groups items, in the order in which their ids first come.
-fn by_id<I>(items: impl Iterator<Item = (CauseId, I)>) -> impl Iterator<Item = Vec<I>> {
-    let mut groups: Vec<(CauseId, Vec<I>)> = Vec::new();
-    for (id, item) in items {
-        match groups.iter_mut().find(|(known, _)| *known == id) {
-            Some((_, group)) => group.push(item),
-            None => groups.push((id, vec![item])),
+/// Groups items by id and case, in the order in which those first come.
+fn by_fault<I>(
+    items: impl Iterator<Item = ((CauseId, String), I)>,
+) -> impl Iterator<Item = Vec<I>> {
+    let mut positions = BTreeMap::new();
+    let mut groups: Vec<Vec<I>> = Vec::new();
+    for (fault, item) in items {
+        let position = *positions.entry(fault).or_insert(groups.len());
+        match groups.get_mut(position) {
+            Some(group) => group.push(item),
+            None => groups.push(vec![item]),
         }
     }
-    groups.into_iter().map(|(_, group)| group)
+    groups.into_iter()
 }
 
 #[cfg(test)]

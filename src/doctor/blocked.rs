@@ -18,7 +18,7 @@ const ALL_KINDS_AT_ONCE: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
 pub fn finding(blocked: &Blocked) -> Cause {
-    let cause = &blocked.cause;
+    let cause = &blocked.cause.summary;
     let finding = match blocked.outcome {
         BlockedAs::Rejected => Cause::error(
             "manifest-rejected",
@@ -31,7 +31,7 @@ pub fn finding(blocked: &Blocked) -> Cause {
     };
     finding
         .with_evidence(blocked.objects.iter().map(Located::to_string))
-        .with_fix(with_skip(&blocked.fix, blocked))
+        .with_fix(with_skip(&blocked.cause.fix.to_string(), blocked))
 }
 
 fn with_skip(fix: &str, blocked: &Blocked) -> String {

@@ -52,7 +52,7 @@ impl Survey<'_> {
     /// The agent's own words, if it says that `name` holds up objects.
     fn blame(&self, name: &str) -> Option<String> {
         let mut blocked = self.progress.blocked.iter();
-        let blocked = blocked.find(|blocked| blocked.cause.contains(name))?;
+        let blocked = blocked.find(|blocked| blocked.cause.summary.contains(name))?;
         Some(blocked.headline())
     }
 

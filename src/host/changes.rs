@@ -1,19 +1,26 @@
-//! Wakes when something in a set of folders may have changed.
+//! Wakes when the manifests on disk may have changed.
 
-use std::os::fd::AsFd;
-use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 use std::time::Duration;
 
-use nix::sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify};
+use nix::sys::inotify::{
+    AddWatchFlags as Flags, InitFlags, Inotify, InotifyEvent, WatchDescriptor,
+};
 use tokio::io::unix::AsyncFd;
 use tokio::time::{Instant, sleep_until};
+
+use super::manifests::Manifests;
 
 /// An editor's save is several operations; one look after the last of them is enough.
 const SETTLE: Duration = Duration::from_millis(100);
 
 pub struct Changes {
     inotify: Option<(Inotify, AsyncFd<OwnedFd>)>,
+    /// The folders that are watched only for the roots in them, with the names of those.
+    parents: HashMap<WatchDescriptor, HashSet<OsString>>,
     next_look: Instant,
     /// inotify misses some changes, such as those behind a link, and may be used up.
     interval: Duration,
@@ -32,25 +39,42 @@ impl Changes {
         // The first look catches what changed before the watches were in place.
         Self {
             inotify,
+            parents: HashMap::new(),
             next_look: Instant::now() + Duration::from_secs(1),
             interval: Duration::ZERO,
         }
     }
 
-    pub fn watch<'a>(&mut self, folders: impl IntoIterator<Item = &'a PathBuf>) {
+    /// Watches follow a folder when it is renamed, so this is to be called after each look.
+    pub fn watch(&mut self, manifests: &Manifests) {
+        let mut is_complete = !manifests.has_unfinished();
+        self.parents.clear();
+        for root in manifests.roots() {
+            let (Some(parent), Some(name)) = (root.parent(), root.file_name()) else {
+                continue;
+            };
+            match self.add_watch(&Path::new(".").join(parent)) {
+                Some(watch) => drop(self.parents.entry(watch).or_default().insert(name.into())),
+                None => is_complete = false,
+            }
+        }
+        for folder in &manifests.folders {
+            match self.add_watch(folder) {
+                Some(watch) => drop(self.parents.remove(&watch)),
+                None => is_complete = false,
+            }
+        }
+        self.interval = Duration::from_secs(if is_complete { 30 } else { 2 });
+        self.next_look = self.next_look.min(Instant::now() + self.interval);
+    }
+
+    fn add_watch(&self, folder: &Path) -> Option<WatchDescriptor> {
         let flags = Flags::IN_CLOSE_WRITE
             | Flags::IN_MOVE
             | Flags::IN_CREATE
             | Flags::IN_DELETE
             | Flags::IN_ATTRIB;
-        let mut complete = true;
-        for folder in folders {
-            complete &= self
-                .inotify
-                .as_ref()
-                .is_some_and(|(inotify, _)| inotify.add_watch(folder, flags).is_ok());
-        }
-        self.interval = Duration::from_secs(if complete { 30 } else { 2 });
+        self.inotify.as_ref()?.0.add_watch(folder, flags).ok()
     }
 
     /// Safe to cancel: no change is lost.
@@ -69,15 +93,19 @@ impl Changes {
             let Ok(mut guard) = ready.readable().await else {
                 break;
             };
-            // A file that was only just created is still being written.
-            let is_finished =
-                |mask: Flags| !mask.contains(Flags::IN_CREATE) || mask.contains(Flags::IN_ISDIR);
             match inotify.read_events() {
-                Ok(events) if events.iter().any(|event| is_finished(event.mask)) => return,
+                Ok(events) if events.iter().any(|event| self.matters(event)) => return,
                 Ok(_) => {}
                 Err(_) => guard.clear_ready(),
             }
         }
         std::future::pending().await
+    }
+
+    fn matters(&self, event: &InotifyEvent) -> bool {
+        match (self.parents.get(&event.wd), &event.name) {
+            (Some(roots), Some(name)) => roots.contains(name),
+            _ => true,
+        }
     }
 }

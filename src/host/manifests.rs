@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use super::files::{self, FileError};
+use super::writers::has_writer;
 use crate::manifest::{MAX_FILE_BYTES, MAX_OBJECTS, ManifestFile, Problem};
 
 /// Changes when a file does: inode, size and the time of the last change.
@@ -13,10 +15,16 @@ type Stamp = Option<(u64, u64, i64, i64)>;
 #[derive(Default)]
 pub struct Manifests {
     roots: Vec<PathBuf>,
+    /// The roots that are, or are to be, folders. One that is absent holds nothing.
+    root_folders: BTreeSet<PathBuf>,
+    /// For the objects that name none.
+    namespace: Option<String>,
     files: BTreeMap<PathBuf, ManifestFile>,
+    /// Stand-ins for the files that are still being written, each with that as its problem.
+    unfinished: BTreeMap<PathBuf, ManifestFile>,
     stamps: BTreeMap<PathBuf, Stamp>,
     pub ignored: BTreeSet<PathBuf>,
-    /// The folders in which a change may matter.
+    /// The folders in which any change may matter.
     pub folders: BTreeSet<PathBuf>,
 }
 
@@ -31,15 +39,60 @@ impl Manifests {
         manifests
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &ManifestFile> {
-        self.files.values()
+    /// Reads a folder that need not exist yet.
+    pub fn of_folder(folder: &Path) -> Self {
+        let mut manifests = Self {
+            roots: vec![folder.into()],
+            root_folders: [folder.into()].into(),
+            ..Self::default()
+        };
+        manifests.refresh();
+        manifests
     }
 
-    /// Reads what has changed, and returns the files that now hold something else.
+    /// Adds a file that is not on disk, such as standard input.
+    pub fn with_bytes(mut self, name: &Path, bytes: &[u8]) -> Self {
+        let file = self.admit(ManifestFile::parse(name, bytes), self.count());
+        self.files.insert(name.into(), file);
+        self
+    }
+
+    /// Puts the objects that name no namespace in this one, which must be a valid name.
+    pub fn in_namespace(mut self, namespace: &str) -> Self {
+        self.namespace = Some(namespace.into());
+        for file in self.files.values_mut() {
+            put_in_namespace(file, namespace);
+        }
+        self
+    }
+
+    pub fn roots(&self) -> &[PathBuf] {
+        &self.roots
+    }
+
+    /// A file that is being rewritten comes twice: as it was, and as unfinished.
+    pub fn files(&self) -> impl Iterator<Item = &ManifestFile> {
+        self.files.values().chain(self.unfinished.values())
+    }
+
+    pub fn is_unfinished(&self, path: &Path) -> bool {
+        self.unfinished.contains_key(path)
+    }
+
+    pub fn has_unfinished(&self) -> bool {
+        !self.unfinished.is_empty()
+    }
+
+    pub fn has_vanished(&self, path: &Path) -> bool {
+        self.files.get(path).is_some_and(|file| file.vanished)
+    }
+
+    /// Reads what has changed, by path, and returns the files that now hold something else.
     pub fn refresh(&mut self) -> Vec<PathBuf> {
         let candidates = self.candidates();
-        let mut changed = Vec::new();
-        let mut objects: usize = self.files().map(|file| file.objects.len()).sum();
+        let was_unfinished = std::mem::take(&mut self.unfinished);
+        let mut changed = BTreeSet::new();
+        let mut objects = self.count();
 
         let gone: Vec<PathBuf> = self
             .stamps
@@ -50,44 +103,78 @@ impl Manifests {
             changed.extend(self.mark_vanished(&path).then_some(path));
         }
         for path in candidates {
-            let stamp = path
-                .metadata()
-                .ok()
-                .map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()));
-            if self.stamps.insert(path.clone(), stamp) == Some(stamp) {
+            let stamp = stamp_of(&path);
+            if self.stamps.get(&path) == Some(&stamp) && !was_unfinished.contains_key(&path) {
                 continue;
             }
+            self.stamps.insert(path.clone(), stamp);
             let others = objects - self.files.get(&path).map_or(0, |file| file.objects.len());
-            let mut file = read_file(&path);
-            // It went between the listing and the reading, as an editor's temporary file does.
-            if file.problem.is_some()
-                && !path.is_symlink()
-                && !path.exists()
-                && !self.roots.contains(&path)
-            {
-                file.problem = None;
-            }
-            if others + file.objects.len() > MAX_OBJECTS {
-                file = ManifestFile::broken(&path, Problem::too_many_objects());
-            }
-            if file.is_empty() && self.files.contains_key(&path) {
+            let file = self.admit(self.read_candidate(&path), others);
+            if self.is_stray(&file) {
+                self.ignored.insert(path);
+            } else if self.is_being_written(&path, stamp) {
+                let problem = Problem::new(
+                    "a program still has it open for writing",
+                    "wait for that program, or end it",
+                );
+                let stand_in = ManifestFile::broken(&path, problem);
+                self.unfinished.insert(path, stand_in);
+            } else if file.is_empty() && self.files.contains_key(&path) {
                 changed.extend(self.mark_vanished(&path).then_some(path));
-            } else if file.is_empty() || self.is_stray(&file) {
+            } else if file.is_empty() {
                 self.ignored.insert(path);
             } else {
                 objects = others + file.objects.len();
                 self.ignored.remove(&path);
                 self.files.insert(path.clone(), file);
-                changed.push(path);
+                changed.insert(path);
             }
         }
-        changed
+        let either = was_unfinished.keys().chain(self.unfinished.keys());
+        let is_news =
+            |path: &&PathBuf| was_unfinished.contains_key(*path) != self.is_unfinished(path);
+        changed.extend(either.filter(is_news).cloned());
+        changed.into_iter().collect()
+    }
+
+    fn count(&self) -> usize {
+        self.files().map(|file| file.objects.len()).sum()
+    }
+
+    fn read_candidate(&self, path: &Path) -> ManifestFile {
+        let mut file = read_file(path);
+        // It went between the listing and the reading, as an editor's temporary file does.
+        if file.problem.is_some() && path.symlink_metadata().is_err() && !self.is_root(path) {
+            file.problem = None;
+        }
+        file
+    }
+
+    /// The file as the run takes it, beside so many `others`.
+    fn admit(&self, mut file: ManifestFile, others: usize) -> ManifestFile {
+        if others + file.objects.len() > MAX_OBJECTS {
+            return ManifestFile::broken(&file.path, Problem::too_many_objects());
+        }
+        if let Some(namespace) = &self.namespace {
+            put_in_namespace(&mut file, namespace);
+        }
+        file
+    }
+
+    fn is_root(&self, path: &Path) -> bool {
+        self.roots.iter().any(|root| root == path)
+    }
+
+    /// Asked after the reading. Who names a file says that it is complete, and scripts do keep
+    /// their temporary files open.
+    fn is_being_written(&self, path: &Path, stamp_before: Stamp) -> bool {
+        (has_writer(path) || stamp_of(path) != stamp_before) && !self.is_root(path)
     }
 
     /// An editor that saves a file may empty or move it first, so its objects stay.
     fn mark_vanished(&mut self, path: &Path) -> bool {
         // A folder stands among the files only while it cannot be listed.
-        if path.is_dir() {
+        if path.is_dir() || self.root_folders.contains(path) {
             return self.files.remove(path).is_some();
         }
         self.files
@@ -107,19 +194,22 @@ impl Manifests {
                 .iter()
                 .all(|key| text.lines().any(|line| line.starts_with(key)))
         };
-        let is_known = self.files.contains_key(path) || self.roots.iter().any(|root| root == path);
+        let is_known = self.files.contains_key(path) || self.is_root(path);
         !is_known && !files::read(path, MAX_FILE_BYTES).is_ok_and(means_to)
     }
 
     fn candidates(&mut self) -> BTreeSet<PathBuf> {
         let mut candidates = BTreeSet::new();
+        self.folders.clear();
         for root in &self.roots {
             if !root.is_dir() {
-                self.folders
-                    .extend(root.parent().map(|parent| Path::new(".").join(parent)));
-                candidates.insert(root.clone());
+                // A folder is absent before it is first made, and in the middle of a swap.
+                if !self.root_folders.contains(root) || root.symlink_metadata().is_ok() {
+                    candidates.insert(root.clone());
+                }
                 continue;
             }
+            self.root_folders.insert(root.clone());
             let tree = files::tree(root);
             let (manifests, others): (Vec<_>, Vec<_>) = tree
                 .files
@@ -131,6 +221,17 @@ impl Manifests {
             self.folders.extend(tree.folders);
         }
         candidates
+    }
+}
+
+fn stamp_of(path: &Path) -> Stamp {
+    let file = path.metadata().ok()?;
+    Some((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
+}
+
+fn put_in_namespace(file: &mut ManifestFile, namespace: &str) {
+    for object in &mut file.objects {
+        *object = Rc::new(object.by_default_in(namespace));
     }
 }
 
@@ -149,10 +250,21 @@ pub fn read_file(path: &Path) -> ManifestFile {
         None => files::read(path, MAX_FILE_BYTES),
     };
     match bytes {
-        Ok(bytes) => ManifestFile::parse(path, &bytes),
+        Ok(bytes) => with_sources(ManifestFile::parse(path, &bytes)),
         Err(error) => {
             let cause = format!("cannot be read: {}", crate::text::root_cause(&error.error));
             ManifestFile::broken(path, Problem::new(cause, error.fix()))
         }
     }
+}
+
+/// The path is absolute, so that it is the same however the file is named.
+fn with_sources(mut file: ManifestFile) -> ManifestFile {
+    let objects = file.objects.iter_mut();
+    for object in objects.filter(|object| object.generated_at.is_some()) {
+        if let Ok(source) = std::path::absolute(&object.file) {
+            *object = Rc::new(object.with_source(&source));
+        }
+    }
+    file
 }

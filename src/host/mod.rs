@@ -8,3 +8,4 @@ pub mod process;
 pub mod proxy;
 pub mod systemd;
 pub mod tls;
+mod writers;

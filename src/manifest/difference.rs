@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::path::FieldPath;
-use super::secrets;
+use super::{generated, secrets};
 
 #[derive(Debug, PartialEq)]
 pub struct Difference {
@@ -46,6 +46,9 @@ fn authored(object: &Value) -> Value {
         metadata.retain(|key, _| {
             ["labels", "annotations", "finalizers", "ownerReferences"].contains(&key.as_str())
         });
+        if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+            annotations.remove(generated::SOURCE);
+        }
     }
     object
 }

@@ -3,6 +3,7 @@
 pub mod difference;
 mod documents;
 mod encoding;
+pub mod generated;
 pub mod kinds;
 mod object;
 pub mod path;

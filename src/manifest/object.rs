@@ -8,9 +8,8 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Problem;
+use super::{Problem, generated, kinds};
 use crate::json::{self, Lenient};
-use crate::text;
 
 pub const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
 
@@ -124,6 +123,8 @@ pub struct Object {
     pub depends_on: String,
     /// For a CustomResourceDefinition: its kind, and whether that is namespaced.
     pub defines: Option<(GroupKind, bool)>,
+    /// For an object whose name is made from `generateName`: its position in the file.
+    pub generated_at: Option<usize>,
 }
 
 impl Object {
@@ -139,9 +140,13 @@ impl Object {
                 "give it apiVersion, kind and metadata, or move the file out of the folder",
             ));
         }
-        if let Some(metadata) = value.get_mut("metadata") {
-            prepare_metadata(metadata, file, ordinal);
+        // Of an export, the server would refuse the first, and take the second for the record of
+        // who has written what, so that the status would seem to be written.
+        if let Some(Value::Object(metadata)) = value.get_mut("metadata") {
+            metadata.remove("resourceVersion");
+            metadata.remove("managedFields");
         }
+        let is_generated = generated::name_if_wanted(&mut value);
         let api_version = required(&value["apiVersion"], "apiVersion")?;
         let group = group_of(api_version)?;
         let kind = GroupKind::new(group, kind_name(&value["kind"])?);
@@ -163,10 +168,39 @@ impl Object {
             api_version: api_version.into(),
             file: file.clone(),
             line,
-            body: value.to_string().into_bytes().into_boxed_slice().into(),
+            body: compact(&value),
             has_status: !value["status"].is_null(),
             depends_on: metadata["annotations"][DEPENDS_ON].text().into(),
             defines,
+            generated_at: is_generated.then_some(ordinal),
+        })
+    }
+
+    /// A copy with other metadata, which must leave name and namespace valid.
+    pub(super) fn edited(&self, edit: impl FnOnce(&mut Value)) -> Self {
+        let mut value = self.value();
+        edit(&mut value);
+        let [namespace, name] = ["namespace", "name"].map(|field| value["metadata"][field].text());
+        Self {
+            id: ObjectId::new(self.id.kind.clone(), namespace, name),
+            body: compact(&value),
+            ..self.clone()
+        }
+    }
+
+    pub fn renamed(&self, name: &str) -> Self {
+        self.edited(|value| json::set(&mut value["metadata"], "name", name.into()))
+    }
+
+    /// In `namespace`, unless it names one itself or its kind is known to have none.
+    pub fn by_default_in(&self, namespace: &str) -> Self {
+        self.edited(|value| {
+            let metadata = &mut value["metadata"];
+            if metadata["namespace"].text().is_empty()
+                && kinds::is_namespaced(&self.id.kind) != Some(false)
+            {
+                json::set(metadata, "namespace", namespace.into());
+            }
         })
     }
 
@@ -187,22 +221,8 @@ impl Object {
     }
 }
 
-fn prepare_metadata(metadata: &mut Value, file: &Path, ordinal: usize) {
-    // The server refuses to create an object that was exported with its resourceVersion.
-    if let Some(fields) = metadata.as_object_mut() {
-        fields.remove("resourceVersion");
-    }
-    // A name chosen by the server would make every resumed run create the object again.
-    let prefix = metadata["generateName"].text();
-    if !prefix.is_empty() && (metadata["name"].is_null() || metadata["name"] == "") {
-        let seed = format!(
-            "{}#{ordinal}",
-            file.file_name().unwrap_or_default().display()
-        );
-        let prefix: String = prefix.chars().take(58).collect();
-        let name = format!("{prefix}{}", &text::sha256(seed.as_bytes())[..5]);
-        json::set(metadata, "name", name.into());
-    }
+fn compact(value: &Value) -> Bytes {
+    value.to_string().into_bytes().into_boxed_slice().into()
 }
 
 fn required<'a>(value: &'a Value, field: &str) -> Result<&'a str, Problem> {

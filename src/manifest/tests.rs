@@ -142,7 +142,8 @@ fn a_generated_name_is_the_same_on_every_read() {
     let job = "{apiVersion: batch/v1, kind: Job, metadata: {generateName: job-}}\n---\n".repeat(2);
     let (first, second) = (read(&job), read(&job));
     assert_eq!(names(&first), names(&second));
-    assert_ne!(first.objects[0].id, first.objects[1].id);
+    let plan = crate::plan::Plan::of([&first]);
+    assert_ne!(plan.steps[0].id, plan.steps[1].id);
 }
 
 #[test]

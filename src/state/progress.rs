@@ -104,7 +104,10 @@ impl Progress {
             headline += &format!(" (and {})", text::count(others.len(), "more cause"));
         }
         let summary = [vec![headline], lacking].concat().join("; ");
-        Some(Cause::warning("objects-blocked", summary).with_fix(&first.fix))
+        Some(Cause {
+            summary,
+            ..first.cause.clone()
+        })
     }
 
     pub fn closed_gates(&self) -> impl Iterator<Item = &Gate> {

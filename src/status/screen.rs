@@ -130,9 +130,9 @@ impl Screen<'_> {
         self.text.push('\n');
         let objects = blocked.objects.iter().map(|object| self.place(object));
         self.rows(label, objects.collect(), self.limits.objects);
-        self.row("  cause", &blocked.cause);
-        if !blocked.fix.is_empty() {
-            self.row("  fix", &blocked.fix);
+        self.row("  cause", &blocked.cause.summary);
+        if !blocked.cause.fix.0.is_empty() {
+            self.row("  fix", &blocked.cause.fix.to_string());
         }
     }
 
@@ -264,8 +264,9 @@ mod tests {
         };
         let blocked = Blocked {
             outcome: BlockedAs::Waiting,
-            cause: "word ".repeat(30),
-            fix: "wait".into(),
+            cause: BlockedAs::Waiting
+                .cause("word ".repeat(30))
+                .with_fix("wait"),
             objects: (0..50).map(object).collect(),
         };
         snapshot.progress.blocked = vec![blocked; 9];
