@@ -8,6 +8,10 @@ pub fn send_to(sink: fn(&str)) {
     let _ = SINK.set(sink);
 }
 
+pub fn is_on() -> bool {
+    SINK.get().is_some()
+}
+
 /// `line` is called only under `--verbose`. It must hold no secret.
 pub fn debug(line: impl FnOnce() -> String) {
     if let Some(sink) = SINK.get() {

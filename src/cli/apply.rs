@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::output::{self, Output};
 use crate::apply::{Engine, OnRejection};
-use crate::cluster::kubeconfig;
+use crate::cluster::ClusterFlags;
 use crate::config::ApplySettings;
 use crate::duration;
 use crate::failure::Failure;
@@ -27,9 +27,8 @@ pub struct Args {
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 
-    /// The cluster to apply to [default: $KUBECONFIG]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
 
     /// Limit for the whole run; 0 is none
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "30m")]
@@ -42,10 +41,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
-    let api = kubeconfig::connect(
-        &kubeconfig::chosen(args.kubeconfig)?,
-        args.settings.request_timeout,
-    )?;
+    let api = args.cluster.connect(args.settings.request_timeout)?;
     let reporter = Reporter::new();
     let work = async {
         let manifests = Manifests::read(&args.paths);

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::cluster::kubeconfig;
+use crate::cluster::ClusterFlags;
 use crate::config::NodeSelection;
 use crate::csr::{self, Approver, Goal};
 use crate::duration;
@@ -34,9 +34,8 @@ Exit status: 0 done, 1 failed or timed out, 2 usage, 3 needs a person.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, verbatim_doc_comment)]
 pub struct Args {
-    /// How to reach the cluster [default: $KUBECONFIG]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
 
     /// Go on until this file exists, whatever the nodes do
     #[arg(long, value_name = "PATH")]
@@ -77,7 +76,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     };
     let limit = args.timeout.unwrap_or(usual_limit);
 
-    let api = kubeconfig::connect(&kubeconfig::chosen(args.kubeconfig)?, CALL_DEADLINE)?;
+    let api = args.cluster.connect(CALL_DEADLINE)?;
     let reporter = Reporter::new();
     let approver = Approver::new(&api, nodes, Vec::new(), &args.state.path(), &reporter);
     reporter.ready();

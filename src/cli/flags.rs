@@ -1,10 +1,41 @@
 //! Conventions that every command's flags follow.
 
+use std::io::Write;
+
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Command};
 
+use crate::{text, trace};
+
 /// Consent is given on the command line, never by a variable left in a shell.
 const CONSENT: [&str; 3] = ["yes", "force", "undo"];
+
+// The flags that every command takes.
+#[derive(clap::Args)]
+pub struct Common {
+    /// Log each request, decision and probe
+    #[arg(long, global = true, display_order = 1000)]
+    verbose: bool,
+}
+
+impl Common {
+    pub fn take_effect(&self) {
+        if !self.verbose {
+            return;
+        }
+        if systemd_journal_logger::connected_to_journal() {
+            // journald takes this prefix for the priority.
+            trace::send_to(|line| write_trace("<7>", line));
+        } else {
+            trace::send_to(|line| write_trace("debug: ", line));
+        }
+    }
+}
+
+fn write_trace(prefix: &str, line: &str) {
+    let line = format!("{prefix}{}\n", text::one_line(&text::shorten(line, 2000)));
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
 
 /// A later flag overrides an earlier one, as in Go programs.
 pub fn with_conventions(command: Command) -> Command {

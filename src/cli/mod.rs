@@ -33,6 +33,8 @@ Exit status: 0 done, 1 failed or timed out, 2 usage, 3 the input needs a person.
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    common: flags::Common,
 }
 
 #[derive(Subcommand)]
@@ -58,6 +60,7 @@ fn grammar() -> clap::Command {
 
 pub fn run() -> ExitCode {
     let cli = Cli::from_arg_matches(&grammar().get_matches()).unwrap_or_else(|error| error.exit());
+    cli.common.take_effect();
     match block_on(dispatch(cli.command)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {

@@ -1,4 +1,5 @@
-//! Calls to one API server, each with a deadline and none repeated behind the caller's back.
+//! Calls to one API server, each with a deadline. The only call that is repeated behind the
+//! caller's back is one that was turned away before its credentials were replaced.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -8,18 +9,22 @@ use http::{HeaderMap, Method, Request, Response, Uri, header};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use serde_json::Value;
+use tokio::time::Instant;
 
-use super::{ApiError, Link};
+use super::ApiError;
+use super::kubeconfig::Kubeconfig;
+use super::session::{Connection, Session};
 use crate::host::proxy;
-use crate::{duration, text};
+use crate::{duration, text, trace};
 
 const JSON: &str = "application/json";
+const USER_AGENT: &str = concat!("pilotlight/", env!("CARGO_PKG_VERSION"));
 const MAX_REPLY_BYTES: usize = 256 << 20;
 
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
-    config: Rc<kube::Config>,
+    session: Rc<Session>,
+    url: Uri,
     deadline: Duration,
 }
 
@@ -27,6 +32,8 @@ pub struct Reply {
     pub body: Bytes,
     /// From `Warning` headers: unknown fields, deprecated versions.
     pub warnings: Vec<String>,
+    /// The server's clock, from the `Date` header.
+    pub date: Option<jiff::Timestamp>,
 }
 
 impl Reply {
@@ -36,20 +43,32 @@ impl Reply {
 }
 
 impl Api {
-    /// Connecting gets part of `deadline`, so that an unreachable host is told from a slow one.
+    /// A client whose credentials never change.
     pub fn new(config: kube::Config, deadline: Duration) -> Result<Self, String> {
+        Self::start(config, None, deadline)
+    }
+
+    pub(super) fn following(kubeconfig: &Kubeconfig, deadline: Duration) -> Result<Self, String> {
+        Self::start(kubeconfig.config.clone(), Some(kubeconfig), deadline)
+    }
+
+    /// Connecting gets part of `deadline`, so that an unreachable host is told from a slow one.
+    fn start(
+        config: kube::Config,
+        origin: Option<&Kubeconfig>,
+        deadline: Duration,
+    ) -> Result<Self, String> {
         let connect_timeout = deadline.mul_f32(0.8).min(Duration::from_secs(10));
-        let client = super::connection::client(&config, connect_timeout)?;
         Ok(Self {
-            client,
-            config: Rc::new(config),
+            url: config.cluster_url.clone(),
+            session: Rc::new(Session::new(config, origin, connect_timeout)?),
             deadline,
         })
     }
 
     /// The same server name, trust and credentials at another address, without any proxy.
     pub fn at(&self, address: std::net::SocketAddr, deadline: Duration) -> Result<Self, String> {
-        let mut config = kube::Config::clone(&self.config);
+        let mut config = self.session.current().config.clone();
         config
             .tls_server_name
             .get_or_insert_with(|| self.host().into());
@@ -62,7 +81,7 @@ impl Api {
     }
 
     pub fn url(&self) -> &Uri {
-        &self.config.cluster_url
+        &self.url
     }
 
     pub fn host(&self) -> &str {
@@ -70,13 +89,13 @@ impl Api {
     }
 
     pub fn port(&self) -> u16 {
-        self.url().port_u16().unwrap_or(443)
+        proxy::port_of(self.url())
     }
 
     /// `HOST:PORT`, for messages. A proxy is named, since a failure may be the proxy's.
     pub fn address(&self) -> String {
         let address = format!("{}:{}", self.url().host().unwrap_or_default(), self.port());
-        match &self.config.proxy_url {
+        match &self.session.current().config.proxy_url {
             Some(url) => format!(
                 "{address} (through the proxy {})",
                 proxy::without_credentials(&url.to_string())
@@ -112,6 +131,12 @@ impl Api {
 
     pub async fn put(&self, path: &str, body: impl Into<Bytes>) -> Result<Reply, ApiError> {
         self.write(Method::PUT, path, body.into()).await
+    }
+
+    /// `path` may carry a query, such as `?gracePeriodSeconds=0`. A missing object is a 404.
+    pub async fn delete(&self, path: &str) -> Result<Reply, ApiError> {
+        self.call(Method::DELETE, path, (header::ACCEPT, JSON), Bytes::new())
+            .await
     }
 
     async fn write(&self, method: Method, path: &str, body: Bytes) -> Result<Reply, ApiError> {
@@ -152,11 +177,18 @@ impl Api {
         header: (header::HeaderName, &str),
         body: Bytes,
     ) -> Result<Reply, ApiError> {
-        self.within_deadline(async {
-            let (head, body) = self.open(method, path, header, body).await?.into_parts();
+        let call = Call {
+            method,
+            path,
+            header,
+            body,
+        };
+        self.within_deadline(&call, async {
+            let (head, body) = self.open(&call).await?.into_parts();
             Ok(Reply {
                 body: collect(body).await?,
                 warnings: warnings(&head.headers),
+                date: date(&head.headers),
             })
         })
         .await
@@ -164,51 +196,77 @@ impl Api {
 
     /// A reply whose body the caller reads at its own pace.
     pub(super) async fn stream(&self, path: &str, accept: &str) -> Result<Body, ApiError> {
-        let opening = self.open(Method::GET, path, (header::ACCEPT, accept), Bytes::new());
-        Ok(self.within_deadline(opening).await?.into_body())
+        let call = Call {
+            method: Method::GET,
+            path,
+            header: (header::ACCEPT, accept),
+            body: Bytes::new(),
+        };
+        let response = self.within_deadline(&call, self.open(&call)).await?;
+        Ok(response.into_body())
     }
 
     async fn within_deadline<T>(
         &self,
-        call: impl Future<Output = Result<T, ApiError>>,
+        call: &Call<'_>,
+        work: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
-        tokio::time::timeout(self.deadline, call)
-            .await
-            .unwrap_or_else(|_| {
-                let detail = format!("no reply within {}", duration::show(self.deadline));
-                Err(ApiError::Link {
-                    link: Link::Broken,
-                    detail,
-                })
-            })
+        let started = Instant::now();
+        let Ok(result) = tokio::time::timeout(self.deadline, work).await else {
+            call.trace(&self.url, "no reply", started);
+            let detail = format!("no reply within {}", duration::show(self.deadline));
+            return Err(ApiError::broken(detail));
+        };
+        result
     }
 
-    async fn open(
-        &self,
-        method: Method,
-        path: &str,
-        header: (header::HeaderName, &str),
-        body: Bytes,
-    ) -> Result<Response<Body>, ApiError> {
+    async fn open(&self, call: &Call<'_>) -> Result<Response<Body>, ApiError> {
+        let connection = self.session.for_call().await;
+        let error = match call.send(&connection).await {
+            Err(error) if error.is_about_credentials() => error,
+            other => return other,
+        };
+        let is_unauthenticated = error.code() == Some(401);
+        match self
+            .session
+            .after_refusal(&connection, is_unauthenticated)
+            .await
+        {
+            Ok(Some(renewed)) => call.send(&renewed).await,
+            Ok(None) => Err(error),
+            // A 403 is mostly about the object, and its text is read for what is missing.
+            Err(_) if error.code() == Some(403) => Err(error),
+            Err(flaw) => Err(error.with_remark(&flaw)),
+        }
+    }
+}
+
+struct Call<'a> {
+    method: Method,
+    path: &'a str,
+    header: (header::HeaderName, &'a str),
+    body: Bytes,
+}
+
+impl Call<'_> {
+    async fn send(&self, connection: &Connection) -> Result<Response<Body>, ApiError> {
         let request = Request::builder()
-            .method(method)
-            .uri(path)
-            .header(header.0, header.1)
-            .header(
-                header::USER_AGENT,
-                concat!("pilotlight/", env!("CARGO_PKG_VERSION")),
-            )
-            .body(if body.is_empty() {
+            .method(&self.method)
+            .uri(self.path)
+            .header(&self.header.0, self.header.1)
+            .header(header::USER_AGENT, USER_AGENT)
+            .body(if self.body.is_empty() {
                 Body::empty()
             } else {
-                Body::from(body)
+                Body::from(self.body.clone())
             })
             .map_err(ApiError::broken)?;
-        let response = self
-            .client
-            .send(request)
-            .await
-            .map_err(|error| ApiError::from_transport(&error))?;
+        let (server, started) = (&connection.config.cluster_url, Instant::now());
+        let sent = connection.client.send(request).await;
+        let response = sent
+            .map_err(|error| ApiError::from_transport(&error))
+            .inspect_err(|error| self.trace(server, error, started))?;
+        self.trace(server, response.status(), started);
         if response.status().is_success() {
             return Ok(response);
         }
@@ -218,11 +276,21 @@ impl Api {
             .get(header::RETRY_AFTER)
             .and_then(|value| value.to_str().ok()?.parse().ok());
         let retry_after = retry_after.map(|seconds: u64| Duration::from_secs(seconds.min(120)));
-        Err(ApiError::from_reply(
-            head.status.as_u16(),
-            retry_after,
-            &collect(body).await?,
-        ))
+        let body = collect(body).await?;
+        let mut error = ApiError::from_reply(head.status.as_u16(), retry_after, &body);
+        if let ApiError::Refused(refusal) = &mut error {
+            refusal.warnings = warnings(&head.headers);
+        }
+        Err(error)
+    }
+
+    /// Never a header or a body, not even a refusal's, which may quote a Secret.
+    fn trace(&self, server: &Uri, outcome: impl std::fmt::Display, started: Instant) {
+        trace::debug(|| {
+            let server = server.authority().map_or("", |name| name.as_str());
+            let (method, path, took) = (&self.method, self.path, started.elapsed().as_millis());
+            format!("{method} {server}{path}: {outcome} in {took} ms")
+        });
     }
 }
 
@@ -233,12 +301,17 @@ async fn collect(body: Body) -> Result<Bytes, ApiError> {
         .to_bytes())
 }
 
+fn date(headers: &HeaderMap) -> Option<jiff::Timestamp> {
+    let parser = jiff::fmt::rfc2822::DateTimeParser::new();
+    parser.parse_timestamp(headers.get(header::DATE)?).ok()
+}
+
 /// A header reads `299 - "text"`.
 fn warnings(headers: &HeaderMap) -> Vec<String> {
     let texts = headers
         .get_all(header::WARNING)
         .iter()
-        .filter_map(|value| value.to_str().ok());
+        .map(|value| String::from_utf8_lossy(value.as_bytes()));
     texts
         .filter_map(|text| serde_json::from_str(&text[text.find('"')?..]).ok())
         .collect()

@@ -1,15 +1,18 @@
 //! The stack under a kube client: TCP, a proxy, TLS and credentials.
 //!
-//! kube's ready-made stack also carries credential plugins, and with them a second YAML parser,
-//! JSONPath and Unicode tables: a sixth of the binary, for what no bootstrap node uses.
+//! kube's ready-made stack refuses certificates that Go programs accept, retries behind the
+//! caller's back, and cannot read a reply with many warnings.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderValue, Uri, header};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::dns::Name;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
 use kube::config::AuthInfo;
@@ -19,17 +22,26 @@ use secrecy::ExposeSecret;
 use tower::util::Either;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
+use super::link::Step;
+use super::plugin::{self, Login};
 use crate::host::proxy;
 use crate::host::tls::{self, Certificate, Identity};
 
+/// Each warning is a header, and the server stops only at 4096 characters of them in all.
+const MAX_HEADERS: usize = 4200;
+
 /// `config.auth_info` must hold its credentials itself, and not name files.
+/// Blocks while a credential plugin runs.
 pub fn client(config: &kube::Config, connect_timeout: Duration) -> Result<kube::Client, String> {
-    let mut tcp = HttpConnector::new();
+    let mut tcp = HttpConnector::new_with_resolver(tower::service_fn(resolve));
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(connect_timeout));
     let transport = match &config.proxy_url {
-        Some(url) => Either::Left(tunnel(url, tcp)?.map_err(BoxError::from)),
+        Some(url) => {
+            let tunnel = tunnel(url, tcp)?;
+            Either::Left(tunnel.map_err(|error| BoxError::from(Step::Tunnel(error.into()))))
+        }
         None => Either::Right(tcp.map_err(BoxError::from)),
     };
 
@@ -39,14 +51,22 @@ pub fn client(config: &kube::Config, connect_timeout: Duration) -> Result<kube::
         .unwrap_or(proxy::host_of(&config.cluster_url));
     let name = ServerName::try_from(name.to_string())
         .map_err(|_| "its server's name is not valid for TLS")?;
+    let mut tls = tls_config(config, &name)?;
+    let mut plugin_token = None;
+    match plugin::log_in(config)? {
+        Some(Login::Token(layer)) => plugin_token = Some(layer),
+        Some(Login::Certificate(certificate)) => tls.client_auth_cert_resolver = certificate,
+        None => {}
+    }
     let connector = HttpsConnectorBuilder::new()
-        .with_tls_config(tls_config(config, &name)?)
+        .with_tls_config(tls)
         .https_or_http()
         .with_server_name_resolver(FixedServerNameResolver::new(name))
         .enable_http1()
         .wrap_connector(transport);
     let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
+        .http1_max_headers(MAX_HEADERS)
         .build(connector);
 
     let mut config = config.clone();
@@ -59,27 +79,49 @@ pub fn client(config: &kube::Config, connect_timeout: Duration) -> Result<kube::
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .layer(headers)
+        .option_layer(plugin_token)
+        .map_err(BoxError::from)
         .service(http);
     Ok(kube::Client::new(service, config.default_namespace))
 }
 
-fn tunnel(url: &Uri, tcp: HttpConnector) -> Result<Tunnel<HttpConnector>, String> {
-    if url.scheme_str() != Some("http") {
+/// Leaves out addresses that this host cannot call, such as `::1` where IPv6 is off. Else their
+/// error would hide the one that matters, since the connector reports only the last.
+async fn resolve(name: Name) -> Result<std::vec::IntoIter<SocketAddr>, Step> {
+    let found = tokio::net::lookup_host((name.as_str(), 0)).await;
+    let (callable, others): (Vec<_>, Vec<_>) = found.map_err(Step::Lookup)?.partition(has_route);
+    Ok(if callable.is_empty() {
+        others
+    } else {
+        callable
+    }
+    .into_iter())
+}
+
+/// Connecting a UDP socket consults the routes, and sends nothing.
+fn has_route(address: &SocketAddr) -> bool {
+    let any: IpAddr = match address {
+        SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+        SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+    };
+    UdpSocket::bind((any, 0)).is_ok_and(|socket| socket.connect(address).is_ok())
+}
+
+fn tunnel<C>(url: &Uri, tcp: C) -> Result<Tunnel<C>, String> {
+    // The matcher is asked only to take the URL apart.
+    let matcher = Matcher::builder().all(url.to_string()).build();
+    let parts = matcher.intercept(url);
+    let Some(parts) = parts.filter(|_| url.scheme_str() == Some("http")) else {
         let url = proxy::without_credentials(&url.to_string());
         return Err(format!(
             "the proxy {url} is not an http:// one; add the API's host to NO_PROXY"
         ));
-    }
-    let tunnel = Tunnel::new(url.clone(), tcp);
-    match url
-        .authority()
-        .and_then(|authority| authority.as_str().rsplit_once('@'))
-    {
-        Some((login, _)) => Ok(tunnel.with_auth(basic(
-            &percent_encoding::percent_decode_str(login).decode_utf8_lossy(),
-        )?)),
-        None => Ok(tunnel),
-    }
+    };
+    let tunnel = Tunnel::new(parts.uri().clone(), tcp);
+    Ok(match parts.basic_auth() {
+        Some(login) => tunnel.with_auth(login.clone()),
+        None => tunnel,
+    })
 }
 
 fn tls_config(config: &kube::Config, name: &ServerName) -> Result<rustls::ClientConfig, String> {
@@ -93,7 +135,7 @@ fn tls_config(config: &kube::Config, name: &ServerName) -> Result<rustls::Client
     };
     let unverified = config.accept_invalid_certs.then(|| name.to_str());
     tls::client_config(trusted, unverified.as_deref(), identity(&config.auth_info)?)
-        .map_err(|error| format!("its client certificate and key cannot be used ({error})"))
+        .map_err(|error| format!("its client certificate and key cannot be used: {error}"))
 }
 
 fn identity(user: &AuthInfo) -> Result<Option<Identity>, &'static str> {
@@ -118,14 +160,11 @@ fn authorization(user: &AuthInfo) -> Result<Option<HeaderValue>, &'static str> {
             secret_header(format!("Bearer {}", token.expose_secret().trim())).map(Some)
         }
         (_, Some(name), Some(password)) => {
-            basic(&format!("{name}:{}", password.expose_secret())).map(Some)
+            let login = BASE64_STANDARD.encode(format!("{name}:{}", password.expose_secret()));
+            secret_header(format!("Basic {login}")).map(Some)
         }
         _ => Ok(None),
     }
-}
-
-fn basic(login: &str) -> Result<HeaderValue, &'static str> {
-    secret_header(format!("Basic {}", BASE64_STANDARD.encode(login)))
 }
 
 fn secret_header(text: String) -> Result<HeaderValue, &'static str> {

@@ -1,11 +1,10 @@
 //! How a call to the API can fail.
 
-use std::error::Error;
-use std::io::ErrorKind;
 use std::time::Duration;
 
 use serde_json::Value;
 
+use super::Link;
 use crate::json::Lenient;
 use crate::repair::FieldError;
 use crate::text;
@@ -19,18 +18,6 @@ pub enum ApiError {
     Refused(Box<Refusal>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
-    NoSuchHost,
-    /// The host is there, and nothing listens on the port.
-    PortClosed,
-    /// No connection came about: a firewall, no route, or a host that is off.
-    Unreachable,
-    Tls,
-    /// A connection broke, stalled or carried nonsense.
-    Broken,
-}
-
 /// A reply other than success.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Refusal {
@@ -40,6 +27,8 @@ pub struct Refusal {
     pub message: String,
     pub causes: Vec<FieldError>,
     pub retry_after: Option<Duration>,
+    /// From `Warning` headers, which a 409 carries too.
+    pub warnings: Vec<String>,
     /// A body that was not a Status, such as the list of checks from /readyz.
     pub text: Option<String>,
 }
@@ -95,39 +84,18 @@ impl ApiError {
         }
     }
 
-    pub(super) fn from_transport(error: &(dyn Error + 'static)) -> Self {
-        let chain = || std::iter::successors(Some(error), |error| (*error).source());
-        let mentions = |word: &str| chain().any(|error| error.to_string().contains(word));
-        let io_kind = chain()
-            .filter_map(|error| error.downcast_ref::<std::io::Error>())
-            .last()
-            .map(std::io::Error::kind);
-        let cause = text::root_cause(error);
-        let (link, detail) = match io_kind {
-            _ if mentions("dns error") => (Link::NoSuchHost, "the name does not resolve".into()),
-            Some(ErrorKind::ConnectionRefused) => (Link::PortClosed, "connection refused".into()),
-            Some(ErrorKind::TimedOut) => (Link::Unreachable, "no answer to the connection".into()),
-            Some(ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable) => {
-                (Link::Unreachable, cause.to_lowercase())
-            }
-            _ if ["certificate", "alert", "corrupt message"]
-                .into_iter()
-                .any(mentions) =>
-            {
-                // The rest of the text holds the time of day, and so would never repeat.
-                let stable = cause
-                    .split(": verification time")
-                    .next()
-                    .unwrap_or_default();
-                (Link::Tls, format!("TLS failed: {stable}"))
-            }
-            _ if mentions("tunnel") => {
-                (Link::Broken, format!("the proxy did not connect: {cause}"))
-            }
-            // A reset, an early end and a broken pipe are one fault, so they share one text.
-            _ => (Link::Broken, "the connection broke".into()),
+    /// Whether other credentials, or trust in another authority, might get further.
+    pub(super) fn is_about_credentials(&self) -> bool {
+        matches!(self.code(), Some(401 | 403)) || self.link() == Some(Link::Tls)
+    }
+
+    pub(super) fn with_remark(mut self, remark: &str) -> Self {
+        let text = match &mut self {
+            Self::Link { detail, .. } => detail,
+            Self::Refused(refusal) => &mut refusal.message,
         };
-        Self::Link { link, detail }
+        *text = format!("{text} (and {remark})");
+        self
     }
 
     pub(super) fn from_reply(code: u16, retry_after: Option<Duration>, body: &[u8]) -> Self {

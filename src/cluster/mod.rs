@@ -6,13 +6,18 @@ pub mod discovery;
 pub mod endpoints;
 mod error;
 pub mod kubeconfig;
+mod link;
+mod plugin;
 pub mod refusal;
+mod session;
 pub mod views;
 mod watch;
 
 pub use crate::text::escape;
 pub use client::{Api, Reply};
-pub use error::{ApiError, Link, Refusal};
+pub use error::{ApiError, Refusal};
+pub use kubeconfig::ClusterFlags;
+pub use link::Link;
 pub use watch::{Query, Watch};
 
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";

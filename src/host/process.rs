@@ -90,5 +90,7 @@ pub fn own_command() -> String {
 /// Whether the process with this id is running a `start` command.
 pub fn is_agent(pid: u32) -> bool {
     let command = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    command.split(|byte| *byte == 0).nth(1) == Some(b"start")
+    // Only --verbose may come before the command, and it takes no separate value.
+    let mut words = command.split(|byte| *byte == 0).skip(1);
+    words.find(|word| !word.starts_with(b"-")) == Some(b"start")
 }

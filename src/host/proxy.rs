@@ -32,19 +32,58 @@ fn variable(name: &str) -> Option<String> {
 }
 
 fn bypasses(server: &Uri, no_proxy: &str) -> bool {
-    let port = format!(":{}", server.port_u16().unwrap_or(443));
-    let entries: Vec<&str> = no_proxy
-        .split(',')
-        .map(str::trim)
-        .map(|entry| entry.strip_suffix(&port).unwrap_or(entry))
-        .map(|entry| entry.strip_prefix("*.").unwrap_or(entry))
-        .filter(|entry| !entry.is_empty())
-        .collect();
-    let matcher = Matcher::builder()
-        .all("http://proxy.invalid")
-        .no(entries.join(","))
-        .build();
-    is_loopback(host_of(server)) || entries.contains(&"*") || matcher.intercept(server).is_none()
+    let no_proxy = no_proxy.to_lowercase();
+    let mut entries = no_proxy.split(',').map(str::trim);
+    is_loopback(host_of(server)) || entries.any(|entry| covers(entry, server))
+}
+
+/// Whether one entry of NO_PROXY, in lower case, stands for the server.
+fn covers(entry: &str, server: &Uri) -> bool {
+    if entry == "*" {
+        return true;
+    }
+    if entry.contains('/') {
+        // The matcher is asked only about networks: its rules for names are curl's.
+        let matcher = Matcher::builder().all("http://proxy.invalid").no(entry);
+        return matcher.build().intercept(server).is_none();
+    }
+    let (name, port) = split_port(entry);
+    if name.is_empty() || port.is_some_and(|port| port != port_of(server).to_string()) {
+        return false;
+    }
+    let host = host_of(server).to_lowercase();
+    if let Ok(address) = host.parse::<IpAddr>() {
+        let listed = name.parse::<IpAddr>();
+        return listed.is_ok_and(|listed| listed.to_canonical() == address.to_canonical());
+    }
+    // With a leading dot, an entry stands for the subdomains alone.
+    match name.strip_prefix("*.").or(name.strip_prefix('.')) {
+        Some(domain) => host.ends_with(&format!(".{domain}")),
+        None => host == name || host.ends_with(&format!(".{name}")),
+    }
+}
+
+/// An IPv6 address has a port only if it stands in brackets.
+fn split_port(entry: &str) -> (&str, Option<&str>) {
+    let in_brackets = entry
+        .strip_prefix('[')
+        .and_then(|rest| rest.split_once("]:"));
+    let plain = entry
+        .split_once(':')
+        .filter(|(_, port)| !port.contains(':'));
+    match in_brackets.or(plain) {
+        Some((name, port)) => (name, Some(port).filter(|port| !port.is_empty())),
+        None => (entry, None),
+    }
+}
+
+pub fn port_of(server: &Uri) -> u16 {
+    let usual = if server.scheme_str() == Some("http") {
+        80
+    } else {
+        443
+    };
+    server.port_u16().unwrap_or(usual)
 }
 
 /// The host, without the brackets of an IPv6 address.
@@ -81,6 +120,19 @@ mod tests {
             ("https://api.c.example:6443", "api.c.example:80,", false),
             ("https://192.0.2.7:6443", "192.0.2.0/24", true),
             ("https://192.0.2.7:6443", "*", true),
+            ("https://192.0.2.7:6443", "192.0.3.0/24, 2.7", false),
+            ("https://192.0.2.7:6443", "192.0.2.7:6443", true),
+            ("https://c.example", ".c.example,*.c.example", false),
+            ("https://c.example", "C.Example", true),
+            ("https://API.c.example", "c.example:443", true),
+            ("https://abc.example", "c.example,:443,", false),
+            ("http://c.example", "c.example:80", true),
+            ("http://c.example", "c.example:443", false),
+            ("https://[fd00::1]:6443", "[fd00::1]:6443", true),
+            ("https://[fd00::1]:6443", "[fd00::1]:443", false),
+            ("https://[fd00::1]:6443", "fd00::/8", true),
+            ("https://[fd00::443]", "fd00:0::443", true),
+            ("https://[fd00::]", "fd00::443", false),
         ];
         for (server, no_proxy, direct) in cases {
             assert_eq!(
