@@ -8,8 +8,9 @@ use crate::state::StateDir;
 use crate::text;
 
 const EXAMPLES: &str = "\
-The archive holds the state, findings, journal, assets and API dumps. Keys,
-tokens, kubeconfig credentials and the values of Secrets are left out.
+The archive holds the state, findings, logs, assets and API dumps. Of each
+object it keeps the structure, names, conditions and control plane flags; any
+other value is replaced by its length. Secrets are removed from the logs.
 
 Examples:
   pilotlight gather

@@ -1,6 +1,5 @@
 //! The tar.gz file: private from its first byte, and removed unless it is completed.
 
-use std::collections::HashSet;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::OpenOptionsExt;
@@ -12,13 +11,14 @@ use jiff::Timestamp;
 
 use crate::failure::Failure;
 use crate::host::files::FileError;
+use crate::redact::Distinct;
 
 const TOP_FOLDER: &str = "pilotlight-gather";
 
 pub struct Archive {
     path: PathBuf,
     builder: tar::Builder<GzEncoder<File>>,
-    names: HashSet<String>,
+    names: Distinct,
     is_complete: bool,
 }
 
@@ -44,7 +44,7 @@ impl Archive {
         Ok(Self {
             path,
             builder: tar::Builder::new(GzEncoder::new(file, Compression::default())),
-            names: HashSet::new(),
+            names: Distinct::default(),
             is_complete: false,
         })
     }
@@ -54,11 +54,8 @@ impl Archive {
     }
 
     pub fn add(&mut self, name: &str, content: &[u8]) -> Result<(), FileError> {
-        let mut name = format!("{TOP_FOLDER}/{}", crate::text::one_line(name));
-        // Redaction can make two names one.
-        while !self.names.insert(name.clone()) {
-            name.push('+');
-        }
+        let name = format!("{TOP_FOLDER}/{}", crate::text::one_line(name));
+        let name = self.names.name(name);
         let mut header = tar::Header::new_gnu();
         header.set_size(content.len() as u64);
         header.set_mode(0o600);

@@ -5,8 +5,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
+use super::Bundle;
 use crate::cluster::{self, Api, ApiError, kubeconfig};
-use crate::json::Lenient;
+use crate::json::{self, Lenient};
 use crate::state::State;
 
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -30,8 +31,28 @@ const COLLECTIONS: [&str; 13] = [
     "/apis/operator.openshift.io/v1/kubeapiservers",
 ];
 
-/// A name and its document, or what is missing and why.
-type Dump = Result<(String, Value), String>;
+pub enum Dump {
+    Health(Value),
+    Objects(&'static str, Vec<Value>),
+    /// What is missing, and why.
+    Gap(String),
+}
+
+pub fn add_dumps(bundle: &mut Bundle, dumps: Vec<Dump>) {
+    for dump in dumps {
+        match dump {
+            Dump::Health(health) => bundle.add_own("api/readyz.json", health),
+            Dump::Objects(name, objects) => {
+                let objects = objects
+                    .into_iter()
+                    .map(|item| bundle.outline(item))
+                    .collect();
+                bundle.add_list(&format!("api/{name}.json"), objects);
+            }
+            Dump::Gap(cause) => bundle.gaps.push(cause),
+        }
+    }
+}
 
 pub async fn dump(state: &State) -> Vec<Dump> {
     let assets = state.settings.assets();
@@ -47,12 +68,12 @@ pub async fn dump(state: &State) -> Vec<Dump> {
     for path in kubeconfigs {
         match reach(&path).await {
             Ok((api, health)) => {
-                dumps.push(Ok(("readyz".into(), health)));
+                dumps.push(Dump::Health(health));
                 let lists = join_all(COLLECTIONS.map(|path| dump_collection(&api, path))).await;
                 dumps.extend(lists.into_iter().flatten());
                 break;
             }
-            Err(cause) => dumps.push(Err(cause)),
+            Err(cause) => dumps.push(Dump::Gap(cause)),
         }
     }
     dumps
@@ -72,7 +93,7 @@ async fn reach(kubeconfig: &std::path::Path) -> Result<(Api, Value), String> {
 }
 
 /// Nothing for a kind that this cluster does not have.
-async fn dump_collection(api: &Api, path: &str) -> Vec<Dump> {
+async fn dump_collection(api: &Api, path: &'static str) -> Vec<Dump> {
     let name = path.rsplit('/').next().unwrap_or(path);
     let mut list = json!({"items": []});
     let mut items = Vec::new();
@@ -90,20 +111,21 @@ async fn dump_collection(api: &Api, path: &str) -> Vec<Dump> {
                 break;
             }
         }
-        items.extend(list["items"].list().iter().cloned().map(without_bulk));
+        // The server leaves the kind out of a list's items, and the allow-list goes by it.
+        for item in list["items"].list() {
+            let mut item = without_bulk(item.clone());
+            let kind = list["kind"].text().trim_end_matches("List");
+            json::set(&mut item, "kind", kind.into());
+            json::set(&mut item, "apiVersion", list["apiVersion"].clone());
+            items.push(item);
+        }
         if list["metadata"]["continue"].text().is_empty() {
             gap = None;
             break;
         }
     }
-    // The redactor goes by the kind, so that must not depend on the server's word.
-    let kind = if name == "secrets" {
-        "SecretList"
-    } else {
-        "List"
-    };
-    let mut dumps = vec![Ok((name.into(), json!({"kind": kind, "items": items})))];
-    dumps.extend(gap.map(|cause| Err(format!("{name} from the API: {cause}"))));
+    let mut dumps = vec![Dump::Objects(name, items)];
+    dumps.extend(gap.map(|cause| Dump::Gap(format!("{name} from the API: {cause}"))));
     dumps
 }
 

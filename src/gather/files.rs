@@ -21,6 +21,7 @@ const MAX_CREDENTIAL_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Holds {
+    State,
     /// What pilotlight and the installer's scripts wrote about the run.
     Records,
     Assets,
@@ -28,7 +29,7 @@ enum Holds {
 }
 
 pub fn add_all(bundle: &mut Bundle, dir: &StateDir, settings: &Settings) {
-    add_folder(bundle, "state", &dir.path(), Holds::Records);
+    add_folder(bundle, "state", &dir.path(), Holds::State);
     if settings.asset_dir.as_os_str().is_empty() {
         let gap = "the assets and the API: no state names the folder; give --asset-dir";
         bundle.gaps.push(gap.into());
@@ -59,6 +60,7 @@ fn add_folder(bundle: &mut Bundle, label: &str, root: &Path, holds: Holds) {
     for path in tree.files.iter().chain(&tree.hidden) {
         let relative = path.strip_prefix(root).unwrap_or(path);
         let name = format!("{label}/{}", relative.display());
+        bundle.redactor.allow_name(&name);
         let is_credential = relative.starts_with("auth") || relative.starts_with("tls");
         let holds = if is_credential {
             Holds::Credentials
@@ -88,27 +90,19 @@ fn add_folder(bundle: &mut Bundle, label: &str, root: &Path, holds: Holds) {
 fn add_file(bundle: &mut Bundle, name: &str, bytes: &[u8], holds: Holds) -> Result<String, String> {
     let text = manifest::decode(bytes);
     if let Ok(text) = &text {
-        if holds == Holds::Records && add_record(bundle, name, text) {
+        if add_report(bundle, name, text, holds) {
             return Ok("packed".into());
         }
         if text.trim_start().starts_with("-----BEGIN ") {
             return add_certificates(bundle, name, text);
         }
     }
-    let objects = text.clone().and_then(|text| {
-        let documents = manifest::documents(&text).map(|read| read.map(|(_, value)| value));
-        documents.collect::<Result<Vec<Value>, _>>()
-    });
-    let reason = match objects {
-        Ok(mut objects) => {
-            objects.retain(|object| !object.is_null());
-            if !objects.is_empty() && objects.iter().all(is_object) {
-                add_objects(bundle, name, objects);
-                return Ok("packed as JSON".into());
-            }
-            "it is not made of Kubernetes objects".into()
-        }
-        Err(problem) => problem.to_string(),
+    let packed = match &text {
+        Ok(text) => add_objects(bundle, name, text),
+        Err(problem) => Err(problem.to_string()),
+    };
+    let Err(reason) = packed else {
+        return Ok("packed in outline".into());
     };
 
     if bytes.len() <= MAX_CREDENTIAL_BYTES {
@@ -135,18 +129,39 @@ fn is_object(document: &Value) -> bool {
 }
 
 /// Written anew from the parsed values, which leaves comments behind.
-fn add_objects(bundle: &mut Bundle, name: &str, objects: Vec<Value>) {
-    let document = match <[Value; 1]>::try_from(objects) {
-        Ok([only]) => only,
-        Err(objects) => json!({"apiVersion": "v1", "kind": "List", "items": objects}),
-    };
-    bundle.add_json(name, document);
+fn add_objects(bundle: &mut Bundle, name: &str, text: &str) -> Result<(), String> {
+    const NO_OBJECTS: &str = "it is not made of Kubernetes objects";
+    let mut objects = Vec::new();
+    for document in manifest::documents(text) {
+        match document.map_err(|problem| problem.to_string())? {
+            (_, Value::Null) => {}
+            (_, object) if is_object(&object) => objects.push(bundle.outline(object)),
+            _ => return Err(NO_OBJECTS.into()),
+        }
+    }
+    match <[_; 1]>::try_from(objects) {
+        Ok([only]) => bundle.add_object(name, only),
+        Err(none) if none.is_empty() => return Err(NO_OBJECTS.into()),
+        Err(several) => bundle.add_list(name, several),
+    }
+    Ok(())
 }
 
-/// A damaged state file is evidence, so it is packed although it does not parse.
-fn add_record(bundle: &mut Bundle, name: &str, text: &str) -> bool {
-    match serde_json::from_str(text) {
-        Ok(document) if name.ends_with(".json") => bundle.add_json(name, document),
+/// Packs a file that tells of the run. False if it is none.
+fn add_report(bundle: &mut Bundle, name: &str, text: &str, holds: Holds) -> bool {
+    if !matches!(holds, Holds::State | Holds::Records) {
+        return false;
+    }
+    let document = serde_json::from_str::<Value>(text).ok();
+    match (holds, document.filter(|_| name.ends_with(".json"))) {
+        (Holds::State, Some(document)) if !is_object(&document) => bundle.add_own(name, document),
+        (Holds::Records, Some(records)) if records.is_array() => {
+            // `openshift-install analyze` looks for them under this name.
+            let for_installer = name.replacen("records", "bootstrap/services", 1);
+            bundle.add_records(&for_installer, records.clone());
+            bundle.add_records(name, records);
+        }
+        // A damaged state file is evidence, so it is packed although it does not parse.
         _ if name.starts_with("state/state.json") => bundle.add_text(name, text),
         _ => return false,
     }
@@ -161,7 +176,7 @@ fn add_certificates(bundle: &mut Bundle, name: &str, text: &str) -> Result<Strin
     if certificates.is_empty() {
         return Err("it is PEM, and no certificate".into());
     }
-    bundle.add_json(&format!("{name}.json"), certificates.into());
+    bundle.add_own(&format!("{name}.json"), certificates.into());
     Ok("described".into())
 }
 

@@ -1,4 +1,4 @@
-//! The values of Secrets, so that they can be kept out of what is printed.
+//! The secrets of one object, so that they can be kept out of what is printed about it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
@@ -29,8 +29,8 @@ pub fn fold_string_data(object: &mut Value) {
     json::set(object, "data", data.into());
 }
 
-/// Every value of a Secret, both plain and in base64, the longest first.
-pub fn values(object: &Value) -> Vec<String> {
+/// Every value of a Secret, both plain and in base64.
+fn values(object: &Value) -> Vec<String> {
     if !is_secret(object) {
         return Vec::new();
     }
@@ -56,27 +56,82 @@ pub fn values(object: &Value) -> Vec<String> {
         forms.push(BASE64_STANDARD.encode(&written));
         forms.push(written);
     }
-    // Servers quote what they echo.
-    let escaped = forms.iter().map(|form| {
-        Value::from(form.as_str())
-            .to_string()
-            .trim_matches('"')
-            .to_string()
-    });
-    forms.extend(escaped.collect::<Vec<_>>());
     // Blanking every "a" would hide the message and reveal the value.
     forms.retain(|form| form.len() >= 4);
-    forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
     forms
 }
 
-/// `message` without any value of `object`, if that is a Secret.
+/// Splits a key that a slip of the hand may have moved a value into: what is safe, and the rest.
+///
+/// YAML reads `{password:hunter2}` as one key, and `{password: a,hunter2}` as two.
+pub fn split_key<'a>(key: &'a str, value: &Value, in_secret: bool) -> Option<(&'a str, &'a str)> {
+    // Such keys are meant in a pull secret and in managedFields, where they hold maps.
+    if value.is_object() {
+        return None;
+    }
+    let is_plain = |text: &str| {
+        text.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c))
+    };
+    if let Some(at) = key.find([':', '=']) {
+        return Some(key.split_at(if is_plain(&key[..at]) { at + 1 } else { 0 }));
+    }
+    let is_odd = !is_plain(key) && (in_secret || value.is_null());
+    let has_no_value = value.is_null() || value == "";
+    let looks_generated = key.contains(|c: char| c.is_ascii_digit()) && !key.contains('.');
+    (is_odd || (in_secret && has_no_value && looks_generated)).then(|| key.split_at(0))
+}
+
+/// Removes the secrets of one object from any number of messages about it.
+pub struct Scrubber {
+    /// Each text and its replacement, the longest first.
+    replacements: Vec<(String, String)>,
+}
+
+impl Scrubber {
+    pub fn of(object: &Value) -> Self {
+        let values = values(object).into_iter();
+        let mut replacements: Vec<_> = values.map(|form| (form, REDACTED.into())).collect();
+        let mut pending = vec![(object, false)];
+        while let Some((value, in_secret)) = pending.pop() {
+            pending.extend(value.list().iter().map(|item| (item, in_secret)));
+            for (key, field) in value.as_object().into_iter().flatten() {
+                // In a list of variables, the name is the key.
+                let is_assignment = key == "name" && field.text().contains('=');
+                let suspect = if is_assignment { field.text() } else { key };
+                if let Some((name, _)) = split_key(suspect, field, in_secret) {
+                    replacements.push((suspect.into(), format!("{name}{REDACTED}")));
+                }
+                let holds_values = is_secret(value) && key != "metadata";
+                pending.push((field, in_secret || holds_values));
+            }
+        }
+        // Servers quote what they echo.
+        let quoted = replacements.iter().filter_map(|(text, replacement)| {
+            let quoted = Value::from(text.as_str()).to_string();
+            let inside = &quoted[1..quoted.len() - 1];
+            (inside != text).then(|| (inside.to_string(), replacement.clone()))
+        });
+        replacements.extend(quoted.collect::<Vec<_>>());
+        replacements.retain(|(text, _)| text.len() >= 4);
+        replacements.sort_by_key(|(text, _)| std::cmp::Reverse(text.len()));
+        Self { replacements }
+    }
+
+    pub fn scrub(&self, message: &str) -> String {
+        let mut message = message.to_string();
+        for (text, replacement) in &self.replacements {
+            if message.contains(text) {
+                message = message.replace(text, replacement);
+            }
+        }
+        message
+    }
+}
+
+/// `message` without the values of `object`, if that is a Secret, or those that slipped into keys.
 pub fn scrub(message: &str, object: &Value) -> String {
-    values(object)
-        .iter()
-        .fold(message.to_string(), |message, value| {
-            message.replace(value, REDACTED)
-        })
+    Scrubber::of(object).scrub(message)
 }
 
 #[cfg(test)]
@@ -94,5 +149,61 @@ mod tests {
             scrub(message, &secret),
             r#"saw [redacted], [redacted] and "[redacted]""#
         );
+    }
+
+    #[test]
+    fn a_value_that_slipped_into_a_key_is_removed() {
+        let cases = [
+            (
+                "kind: Secret\nstringData: {password:hunter2}",
+                "data[password:hunter2]",
+                "data[password:[redacted]]",
+            ),
+            (
+                "kind: Secret\ndata: {password=hunter2}",
+                "password=hunter2",
+                "password=[redacted]",
+            ),
+            (
+                "kind: Secret\ndata: {password hunter2: a}",
+                "[password hunter2]",
+                "[[redacted]]",
+            ),
+            (
+                "kind: Secret\ndata: {password: a,hunter2}",
+                "data.hunter2",
+                "data.[redacted]",
+            ),
+            (
+                "kind: Secret\ndata: {pw:hun\"ter2}",
+                r#""pw:hun\"ter2""#,
+                r#""pw:[redacted]""#,
+            ),
+            (
+                "env: [{name: A, value:hunter2}]",
+                "env[0].value:hunter2",
+                "env[0].value:[redacted]",
+            ),
+            (
+                "env: [{name: A=hunter2}]",
+                "bad name A=hunter2",
+                "bad name A=[redacted]",
+            ),
+            (
+                "kind: Secret\ndata: {password: }",
+                "data.password",
+                "data.password",
+            ),
+            (
+                "kind: ConfigMap\ndata: {bad key: a}",
+                "data[bad key]",
+                "data[bad key]",
+            ),
+            ("name: system:node", "system:node", "system:node"),
+        ];
+        for (yaml, message, expected) in cases {
+            let object = crate::manifest::single_document(yaml.as_bytes()).unwrap();
+            assert_eq!(scrub(message, &object), expected, "{yaml}");
+        }
     }
 }

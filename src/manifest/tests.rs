@@ -163,7 +163,7 @@ fn no_mutation_of_a_manifest_panics() {
                 let value = step.object.value();
                 assert_eq!(value["metadata"]["name"], step.id.name);
                 assert_eq!(difference::unmet(&value, &value), []);
-                secrets::values(&value);
+                secrets::scrub("message", &value);
             }
             file.problem.is_none()
         });

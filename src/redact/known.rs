@@ -1,6 +1,6 @@
 //! Values that are known to be secret, in each form in which they may be echoed.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
@@ -16,9 +16,12 @@ pub const DISTINCTIVE: usize = 8;
 /// Longer values are remembered in pieces, which also finds a quotation that was cut short.
 const PIECE: usize = 48;
 
-/// Indexed by their first bytes, so that a text is read once however many values there are.
 #[derive(Default)]
-pub struct Known(HashMap<[u8; SHORTEST], BTreeSet<String>>);
+pub struct Known {
+    pieces: HashSet<Vec<u8>>,
+    /// Their lengths by their first bytes. There are few lengths, however many values start alike.
+    lengths: HashMap<[u8; SHORTEST], BTreeSet<usize>>,
+}
 
 impl Known {
     pub fn add(&mut self, value: &str) {
@@ -57,7 +60,8 @@ impl Known {
             };
             let (piece, rest) = form.split_at(end);
             if let Some(start) = piece.as_bytes().first_chunk() {
-                self.0.entry(*start).or_default().insert(piece.into());
+                self.lengths.entry(*start).or_default().insert(piece.len());
+                self.pieces.insert(piece.into());
             }
             form = rest;
         }
@@ -69,16 +73,14 @@ impl Known {
         let mut spans = Vec::new();
         for start in 0..bytes.len() {
             let rest = &bytes[start..];
-            let Some(forms) = rest.first_chunk().and_then(|first| self.0.get(first)) else {
+            let Some(lengths) = rest.first_chunk().and_then(|first| self.lengths.get(first)) else {
                 continue;
             };
-            for form in forms
-                .iter()
-                .filter(|form| rest.starts_with(form.as_bytes()))
-            {
-                let end = start + form.len();
+            let pieces = lengths.iter().map_while(|length| rest.get(..*length));
+            for piece in pieces.filter(|piece| self.pieces.contains(*piece)) {
+                let end = start + piece.len();
                 let stands_alone = !is_in_word(start.wrapping_sub(1)) && !is_in_word(end);
-                if form.len() >= DISTINCTIVE || stands_alone {
+                if piece.len() >= DISTINCTIVE || stands_alone {
                     spans.push(start..end);
                 }
             }

@@ -1,27 +1,44 @@
 //! Keeping secrets out of what is shown or packed. No I/O.
 //!
-//! There are two steps. The first hides what is secret by its place (`structure`) or its look
-//! (`patterns`), and remembers it. The second, once every source has been through the first,
-//! removes the remembered values wherever else they turn up (`known`).
+//! An object is reduced to the fields of an allow-list (`outline`). Logs have no fields, so they
+//! lose what looks secret (`patterns`), what the objects and files show to be secret (`learning`,
+//! `known`), and the odd words of every value that the allow-list withheld (`words`).
 
 mod known;
+mod learning;
+mod outline;
 mod patterns;
-mod structure;
 #[cfg(test)]
 mod tests;
+mod words;
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use serde_json::Value;
 
 use crate::manifest::secrets::REDACTED;
+use crate::text;
 use known::Known;
 pub use patterns::is_secret_name;
+use words::Words;
 
+/// Makes a line of someone else's log safe to quote: no secret, no control character, and short.
+pub fn quote_line(line: &str) -> String {
+    const LONGEST: usize = 400;
+    // Far more is searched than is shown, so that no secret is cut before it is recognised.
+    let line = &line[..line.floor_char_boundary(64 << 10)];
+    let hidden = blank(line, patterns::find(line));
+    text::shorten(&text::one_line(hidden.trim()), LONGEST)
+}
+
+/// Works in two steps: every source is first taken in, and only then scrubbed, since any one may
+/// echo a secret of any other.
 #[derive(Default)]
 pub struct Redactor {
     known: Known,
-    /// How many documents within strings within documents the walk has entered.
+    words: Words,
+    /// How many encodings within each other are being read.
     nesting: usize,
 }
 
@@ -35,17 +52,16 @@ impl Redactor {
         blank(text, spans)
     }
 
-    /// For a file that is a secret as a whole, such as a key or a token.
-    pub fn learn_secret(&mut self, bytes: &[u8]) {
-        match crate::manifest::decode(bytes) {
-            Ok(text) => self.learn_value(&text),
-            Err(_) => self.known.add_bytes(bytes),
-        }
+    /// A name that is packed anyway need not be kept out of the logs.
+    pub fn allow_name(&mut self, name: &str) {
+        self.words.keep(name);
     }
 
     /// The second step, for text.
     pub fn scrub_text(&self, text: &str) -> String {
-        blank(text, self.known.find(text))
+        let mut spans = self.known.find(text);
+        spans.extend(self.words.find(text));
+        blank(text, spans)
     }
 
     /// The second step, for a document. It stays valid JSON.
@@ -57,13 +73,10 @@ impl Redactor {
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.scrub(item)),
             Value::Object(fields) => {
+                let mut keys = Distinct::default();
                 for (key, mut field) in std::mem::take(fields) {
                     self.scrub(&mut field);
-                    let mut key = self.scrub_key(key);
-                    while fields.contains_key(&key) {
-                        key.push('+');
-                    }
-                    fields.insert(key, field);
+                    fields.insert(keys.name(self.scrub_key(key)), field);
                 }
             }
             _ => {}
@@ -76,6 +89,21 @@ impl Redactor {
             return key;
         }
         self.scrub_text(&key)
+    }
+}
+
+/// Redaction can make two names one. This tells them apart again.
+#[derive(Default)]
+pub struct Distinct(HashMap<String, usize>);
+
+impl Distinct {
+    pub fn name(&mut self, name: String) -> String {
+        let uses = self.0.entry(name.clone()).or_default();
+        *uses += 1;
+        match *uses {
+            1 => name,
+            number => format!("{name} ({number})"),
+        }
     }
 }
 

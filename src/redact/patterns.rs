@@ -1,4 +1,4 @@
-//! What looks secret in any text. Every span starts and ends beside an ASCII character.
+//! What looks secret in a log. Every span starts and ends beside an ASCII character.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use crate::manifest::secrets::REDACTED;
 
 type Spans = Vec<Range<usize>>;
 
-const SECRET_ENDINGS: [&str; 16] = [
+const SECRET_ENDINGS: [&str; 12] = [
     "auth",
     "authorization",
     "credential",
@@ -15,12 +15,8 @@ const SECRET_ENDINGS: [&str; 16] = [
     "dockerconfigjson",
     "key",
     "keydata",
-    "passphrase",
-    "passwd",
-    "password",
-    "passwordhash",
-    "passwords",
     "secret",
+    "signature",
     "token",
     "tokens",
 ];
@@ -31,10 +27,16 @@ pub fn is_secret_name(name: &str) -> bool {
     let mut letters = name.to_ascii_lowercase();
     letters.retain(|c| c.is_ascii_alphabetic());
     let ends_in = |endings: &[&str]| endings.iter().any(|ending| letters.ends_with(ending));
-    let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
-    let is_short_form = ["pass", "pwd", "psk"].contains(&last_word.to_ascii_lowercase().as_str());
+    let is_public = ends_in(&PUBLIC_ENDINGS) || ends_in(&["file", "path", "name"]);
     // A bare `key` names a label or a taint.
-    is_short_form || (ends_in(&SECRET_ENDINGS) && !ends_in(&PUBLIC_ENDINGS) && name != "key")
+    !is_public && (is_password_name(name) || (ends_in(&SECRET_ENDINGS) && name != "key"))
+}
+
+fn is_password_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
+    let words = ["password", "passwd", "passphrase"];
+    ["pass", "pwd", "psk"].contains(&last_word) || words.iter().any(|word| name.contains(word))
 }
 
 /// Flags such as `--tls-private-key` name a file, and which one is evidence.
@@ -68,14 +70,14 @@ pub fn find(text: &str) -> Spans {
         named_values,
         tokens,
         base64_runs,
-        quoted_secrets,
+        telling_lines,
     ];
     let spans = finders.iter().flat_map(|finder| finder(text));
     spans.filter(|span| !span.is_empty()).collect()
 }
 
 /// The longest stretches of the ASCII bytes that `belongs` accepts.
-fn runs(text: &str, belongs: impl Fn(u8) -> bool) -> impl Iterator<Item = Range<usize>> {
+pub fn runs(text: &str, belongs: impl Fn(u8) -> bool) -> impl Iterator<Item = Range<usize>> {
     let bytes = text.as_bytes();
     let mut end = 0;
     std::iter::from_fn(move || {
@@ -110,13 +112,15 @@ fn pem_blocks(text: &str) -> Spans {
 }
 
 fn data_urls(text: &str) -> Spans {
-    let mut spans: Spans = Vec::new();
+    let mut spans = Vec::new();
+    let mut searched = 0;
     for (start, _) in text.match_indices("data:") {
         let is_inside_word = text[..start].ends_with(|c: char| c.is_ascii_alphanumeric());
-        if is_inside_word || spans.last().is_some_and(|last| start < last.end) {
+        if is_inside_word || start < searched {
             continue;
         }
         let url = until(text, start, |c| c.is_ascii_whitespace() || c == '"');
+        searched = url.end;
         if text[url.clone()].contains(',') {
             spans.push(url);
         }
@@ -137,9 +141,10 @@ fn url_credentials(text: &str) -> Spans {
 
 /// `password=x`, `"token": "x"`, `--password x` and `Bearer x`.
 fn named_values(text: &str) -> Spans {
-    let mut spans: Spans = Vec::new();
+    let mut spans = Vec::new();
+    let mut searched = 0;
     for name in runs(text, |b| b.is_ascii_alphanumeric() || b"_-.".contains(&b)) {
-        if spans.last().is_some_and(|last| name.start < last.end) {
+        if name.start < searched {
             continue;
         }
         let (word, rest) = (&text[name.clone()], &text[name.end..]);
@@ -154,12 +159,30 @@ fn named_values(text: &str) -> Spans {
         let value = value.trim_start_matches([' ', '\t']);
         let span = value_at(text, text.len() - value.len(), name.start);
         let value = &text[span.clone()];
-        let is_harmless = is_host_path(value) || value.starts_with("--") || value == REDACTED;
-        if !is_harmless && !["Bearer", "Basic", "true", "false"].contains(&value) {
+        if value.starts_with("--") || ["Bearer", "Basic", "true", "false"].contains(&value) {
+            continue;
+        }
+        searched = span.end;
+        let is_sentence = is_sentence(&text[..name.start], word, &text[name.end..span.end]);
+        if !is_sentence && !is_host_path(value) && value != REDACTED {
             spans.push(span);
         }
     }
     spans
+}
+
+/// In `cannot get a token: connection refused` and `open /a.key: no such file`, the cause follows.
+fn is_sentence(before: &str, name: &str, after: &str) -> bool {
+    let is_word = |word: &str| word.bytes().all(|byte| byte.is_ascii_alphabetic());
+    let follows_word =
+        (before.strip_suffix(' ')).is_some_and(|rest| rest.ends_with(char::is_alphabetic));
+    let next = after.strip_prefix(": ");
+    let leads_to_word = next.is_some_and(|next| {
+        let next = next.trim_end_matches([':', ',', '.']);
+        next.len() < 16 && (is_word(next) || next == "x509")
+    });
+    let is_noun = follows_word && is_word(name) && !is_password_name(name);
+    leads_to_word && (is_noun || before.ends_with('/'))
 }
 
 /// To the closing quote; to the end of the line if the name opens it; else one word.
@@ -185,7 +208,7 @@ fn value_at(text: &str, start: usize, name_start: usize) -> Range<usize> {
 }
 
 /// JSON web tokens, OpenShift's OAuth tokens and kubeadm's bootstrap tokens.
-fn tokens(text: &str) -> Spans {
+pub fn tokens(text: &str) -> Spans {
     let is_token = |word: &str| {
         let is_plain = |part: &str| part.bytes().all(|b| b.is_ascii_alphanumeric());
         let is_bootstrap = word.split_once('.').is_some_and(|(id, secret)| {
@@ -213,15 +236,35 @@ fn base64_runs(text: &str) -> Spans {
         .collect()
 }
 
-/// A line of a log that quotes a whole Secret loses all from its first brace.
-fn quoted_secrets(text: &str) -> Spans {
+/// Lines that are secret in large part.
+fn telling_lines(text: &str) -> Spans {
     let mut spans = Vec::new();
     let mut start = 0;
     for line in text.split('\n') {
-        if let Some(brace) = line.find('{').filter(|_| mentions_secret_object(line)) {
-            spans.push(start + brace..start + line.len());
-        }
+        let parts = [quoted_secret(line), quoted_container(line), bare_key(line)];
+        let parts = parts.into_iter().flatten();
+        spans.extend(parts.map(|part| start + part.start..start + part.end));
         start += line.len() + 1;
     }
     spans
+}
+
+fn quoted_secret(line: &str) -> Option<Range<usize>> {
+    let brace = line.find('{')?;
+    mentions_secret_object(line).then_some(brace..line.len())
+}
+
+/// When a container does not start, the kubelet prints its commands and variables before the cause.
+fn quoted_container(line: &str) -> Option<Range<usize>> {
+    let container = line.find("Container{Name:")?;
+    let start = container + line[container..].find("Command:")?;
+    let length = line[start..].rfind("} start failed");
+    Some(start..length.map_or(line.len(), |length| start + length))
+}
+
+/// kubeadm prints its certificate key on a line of its own.
+fn bare_key(line: &str) -> Option<Range<usize>> {
+    let word = line.trim_ascii();
+    let is_key = word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_key.then_some(0..line.len())
 }

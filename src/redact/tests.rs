@@ -122,5 +122,41 @@ fn no_mixture_of_fragments_panics() {
             .collect();
         let document = json!({"a": text, "token": format!("{VALUE}{text}")});
         assert!(!redacted(document).0.contains(VALUE), "{text:?}");
+        assert!(!quote_line(&text).contains(char::is_control), "{text:?}");
     }
+}
+
+#[test]
+fn a_quoted_line_keeps_its_cause_and_loses_its_secrets() {
+    let key = "0a".repeat(32);
+    let kept = [
+        "Error: unknown flag: --enable-token-cache",
+        "cannot get a token: connection refused",
+        "cannot use the pull secret: unauthorized: authentication required",
+        "open --tls-private-key-file=/secrets/a.key: no such file",
+        &format!("cannot pull quay.io/a/b@sha256:{key}"),
+    ];
+    for line in kept {
+        assert_eq!(quote_line(line), line);
+    }
+    let changed = [
+        ("a\x1b[2J\nREADY=1\r", r"a\u{1b}[2J\nREADY=1"),
+        ("the password: swordfish", "the password: [redacted]"),
+        ("bad token: abc123", "bad token: [redacted]"),
+        ("x DB_PASSWORD_PROD=a y", "x DB_PASSWORD_PROD=[redacted] y"),
+        (&key, "[redacted]"),
+        (
+            &format!("join --certificate-key {key} -v"),
+            "join --certificate-key [redacted] -v",
+        ),
+        (
+            "container &Container{Name:a,Command:[b],Env:[]EnvVar{{Value:c}},} start failed: why",
+            "container &Container{Name:a,[redacted]} start failed: why",
+        ),
+    ];
+    for (line, expected) in changed {
+        assert_eq!(quote_line(line), expected);
+    }
+    let long = format!("{} https://me:{}@host", "é".repeat(380), VALUE.repeat(9));
+    assert!(quote_line(&long).chars().count() <= 400 && !quote_line(&long).contains("hunt"));
 }

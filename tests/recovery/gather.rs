@@ -178,6 +178,9 @@ fn plant(host: &Host) {
         "echo.yaml",
         config_map("echo", json!({"seen": echoes.join(" ")})),
     );
+    // Unlike a manifest, a log has no allow-list.
+    let record = json!([{"phase": "service end", "errorMessage": echoes.join(" ")}]);
+    fs::write(host.logs.join("echo.json"), record.to_string()).unwrap();
 }
 
 #[test]
@@ -219,6 +222,7 @@ fn no_planted_secret_reaches_the_archive() {
 
     assert!(entries["assets/manifests/install.yaml"].contains("kept.example"));
     assert!(entries["assets/manifests/echo.yaml"].contains("[redacted]"));
+    assert!(entries["records/echo.json"].contains("[redacted] [redacted]"));
     assert!(entries["assets/tls/combined.crt.json"].contains("CN=odd"));
     assert!(entries["api/secrets.json"].contains("gathered"));
     assert!(entries["files.txt"].contains("broken.yaml (withheld: line "));
