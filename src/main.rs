@@ -28,6 +28,7 @@ mod recover;
 mod redact;
 mod repair;
 mod report;
+mod schema;
 mod state;
 mod status;
 mod text;

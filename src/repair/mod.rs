@@ -3,7 +3,6 @@
 //! It only ever changes `""` and null, and never invents a value.
 
 mod causes;
-pub mod schema;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::manifest::path::{FieldPath, Segment};
+pub(crate) use crate::schema;
 pub use causes::FieldError;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]

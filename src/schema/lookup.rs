@@ -60,7 +60,7 @@ pub fn prescribed(schema: &Value) -> Option<(&Value, &'static str)> {
         [only] => (only, "the only allowed value"),
         _ => return None,
     };
-    Some(found).filter(|(value, _)| !super::is_empty(value))
+    Some(found).filter(|(value, _)| !value.is_null() && *value != "")
 }
 
 /// Whether the value at `path` may be left out of its parent.
