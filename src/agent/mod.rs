@@ -3,7 +3,7 @@
 pub mod commands;
 mod control_plane;
 mod installer;
-mod kubeadm;
+pub mod kubeadm;
 mod phases;
 mod publish;
 

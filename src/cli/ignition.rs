@@ -155,7 +155,7 @@ fn read_start_flags(flags: &[String]) -> Result<Settings, Failure> {
     Ok(settings)
 }
 
-fn check_assets(folder: &Path) -> Result<(), Failure> {
+pub(super) fn check_assets(folder: &Path) -> Result<(), Failure> {
     let mut findings = checks::offline(folder);
     findings.retain(|finding| finding.severity <= Severity::Warning);
     crate::report::screen::render(&findings)

@@ -3,11 +3,13 @@
 mod apply;
 mod approve;
 mod check;
+mod cluster;
 mod doctor;
 mod extract;
 mod flags;
 mod gather;
 mod ignition;
+mod kubeadm;
 mod manual;
 mod output;
 mod recover;
@@ -48,6 +50,8 @@ enum Command {
     Recover(recover::Args),
     Gather(gather::Args),
     Ignition(ignition::Args),
+    Cluster(Box<cluster::Args>),
+    Kubeadm(kubeadm::Args),
     Extract(extract::Args),
     Completions(manual::CompletionsArgs),
     /// Print the man page
@@ -83,6 +87,8 @@ async fn dispatch(command: Command) -> Result<(), Failure> {
         Command::Recover(args) => recover::run(args).await,
         Command::Gather(args) => gather::run(args).await,
         Command::Ignition(args) => ignition::run(args).await,
+        Command::Cluster(args) => cluster::run(*args).await,
+        Command::Kubeadm(args) => kubeadm::run(args).await,
         Command::Extract(args) => extract::run(args).await,
     }
 }

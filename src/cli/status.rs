@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::output::{self, Output};
 use crate::failure::Failure;
 use crate::state::StateDir;
-use crate::status::{Snapshot, screen};
+use crate::status::{KubeadmStatus, Snapshot, screen};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,6 +34,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
+    if show_kubeadm(&args).await? {
+        return Ok(());
+    }
     let redraws = args.watch && !args.output.is_json() && std::io::stdout().is_terminal();
     let mut shown: Option<Snapshot> = None;
     loop {
@@ -58,4 +61,24 @@ pub async fn run(args: Args) -> Result<(), Failure> {
         shown = Some(snapshot);
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
+}
+
+/// For a host that only joins. False once there is a run of `start` to show instead.
+async fn show_kubeadm(args: &Args) -> Result<bool, Failure> {
+    let mut shown = None;
+    while let Some(status) = KubeadmStatus::take(&args.state) {
+        if shown.as_ref() != Some(&status) {
+            if args.output.is_json() {
+                output::json(status.to_json())?;
+            } else {
+                output::print(status.render())?;
+            }
+        }
+        if !args.watch || status.is_over() {
+            return Ok(true);
+        }
+        shown = Some(status);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    Ok(false)
 }

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use super::config::Config;
 use super::contents;
-use super::host_path::HostPath;
 use crate::failure::Failure;
 use crate::host::files::{self, FileError};
 
@@ -19,7 +18,7 @@ pub struct EmbeddedAssets {
 }
 
 impl EmbeddedAssets {
-    pub fn read(root: &Path) -> Result<Self, Failure> {
+    pub fn read(root: &Path, fix_if_empty: &str) -> Result<Self, Failure> {
         let tree = files::tree(root);
         if let Some(error) = tree.unreadable.into_iter().next() {
             return Err(error.into_bad_input());
@@ -27,7 +26,7 @@ impl EmbeddedAssets {
         if tree.files.is_empty() {
             return Err(
                 Failure::needs_person(format!("{} holds no files", root.display()))
-                    .with_fix("give --assets the folder that holds auth/, tls/ and manifests/"),
+                    .with_fix(fix_if_empty),
             );
         }
 
@@ -53,7 +52,7 @@ impl EmbeddedAssets {
     }
 
     /// Any manifest may hold a Secret, so every file is for root alone.
-    pub fn add_to(&self, config: &mut Config, folder: &HostPath) -> Result<(), Failure> {
+    pub fn add_to(&self, config: &mut Config, folder: &str) -> Result<(), Failure> {
         for (name, bytes) in &self.files {
             config.put_file(&format!("{folder}/{name}"), 0o600, contents::inline(bytes))?;
         }

@@ -2,6 +2,7 @@
 
 mod assets;
 mod binary;
+pub mod cluster;
 mod config;
 mod contents;
 mod host_path;
@@ -104,8 +105,11 @@ fn add_assets(
             format!("no assets are in this config: add --assets, or fill {folder} another way");
         return Ok((!in_base).then_some(note));
     };
-    let assets = EmbeddedAssets::read(source)?;
-    assets.add_to(config, &folder)?;
+    let assets = EmbeddedAssets::read(
+        source,
+        "give --assets the folder that holds auth/, tls/ and manifests/",
+    )?;
+    assets.add_to(config, folder.as_str())?;
     let note = format!("left out as hidden: {}", text::some_of(&assets.left_out, 5));
     Ok((!assets.left_out.is_empty()).then_some(note))
 }

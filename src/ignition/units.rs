@@ -33,7 +33,16 @@ pub fn add_service(
         start.extend(flag.words().iter().map(String::as_str));
     }
     let state = flags.folder("--state-dir", DEFAULT_STATE_DIR)?;
-    let writable = writable_folders(flags)?;
+    put_service(config, &start, state.as_str(), &writable_folders(flags)?)
+}
+
+/// `start` is the whole command. `state` and `writable` are the folders that it implies.
+pub fn put_service(
+    config: &mut Config,
+    start: &[impl AsRef<str>],
+    state: &str,
+    writable: &[String],
+) -> Result<(), Failure> {
     let unit = UnitFile::new(SERVICE)
         .set("ConditionPathExists", format!("!{state}/handed-off"))
         .set(
@@ -93,9 +102,18 @@ pub fn add_catalog(config: &mut Config, binary: &HostPath) -> Result<(), Failure
 }
 
 pub fn add_login_hint(config: &mut Config, binary: &HostPath, unit: &str) -> Result<(), Failure> {
+    put_login_hint(config, "This is a bootstrap node.", binary, unit)
+}
+
+pub fn put_login_hint(
+    config: &mut Config,
+    heading: &str,
+    binary: &HostPath,
+    unit: &str,
+) -> Result<(), Failure> {
     // The whole path, because sudo's own PATH may lack its folder.
     let hint = format!(
-        "This is a bootstrap node.\n  \
+        "{heading}\n  \
          Where it stands:  sudo {binary} status\n  \
          What happened:    journalctl -x -u {unit}\n"
     );

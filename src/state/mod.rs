@@ -2,6 +2,7 @@
 //! docs/architecture.md lists the files of the state folder.
 
 pub mod control;
+mod kubeadm;
 mod lock;
 pub mod progress;
 mod store;
@@ -13,6 +14,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Settings;
+pub use kubeadm::KubeadmRecord;
 pub use lock::{Lock, LockError};
 pub use progress::Progress;
 pub use store::{StateDir, StateError, Store};

@@ -1,0 +1,51 @@
+use std::path::PathBuf;
+
+use crate::agent::kubeadm::{self, HostFolders, Job, Verb};
+use crate::failure::Failure;
+use crate::state::StateDir;
+
+const EXAMPLES: &str = "\
+Examples:
+  As the configs from `pilotlight cluster` run it:
+    pilotlight kubeadm join --config /etc/pilotlight/kubeadm.yaml";
+
+/// On a host: run kubeadm init or join until it succeeds
+///
+/// It resumes after a reboot and never resets. `pilotlight status` quotes
+/// kubeadm's last error.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, verbatim_doc_comment)]
+pub struct Args {
+    /// What kubeadm is to do
+    #[arg(value_name = "COMMAND")]
+    verb: Verb,
+
+    /// kubeadm's config for this host
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+
+    /// Do not begin while a cluster answers this kubeconfig
+    #[arg(long, value_name = "FILE")]
+    unless_running: Option<PathBuf>,
+
+    /// The kubeadm to run
+    #[arg(long, value_name = "PROGRAM", default_value = "kubeadm")]
+    kubeadm: PathBuf,
+
+    #[command(flatten)]
+    folders: HostFolders,
+
+    #[command(flatten)]
+    state: StateDir,
+}
+
+pub async fn run(args: Args) -> Result<(), Failure> {
+    let job = Job {
+        verb: args.verb,
+        program: args.kubeadm,
+        config: args.config,
+        unless_running: args.unless_running,
+        folders: args.folders,
+    };
+    kubeadm::run(&job, &args.state).await
+}
