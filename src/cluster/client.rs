@@ -26,6 +26,7 @@ pub struct Api {
     session: Rc<Session>,
     url: Uri,
     deadline: Duration,
+    is_dry_run: bool,
 }
 
 pub struct Reply {
@@ -63,7 +64,20 @@ impl Api {
             url: config.cluster_url.clone(),
             session: Rc::new(Session::new(config, origin, connect_timeout)?),
             deadline,
+            is_dry_run: false,
         })
+    }
+
+    /// A client whose every write the server only judges, and does not store.
+    pub fn dry_run(&self) -> Self {
+        Self {
+            is_dry_run: true,
+            ..self.clone()
+        }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.is_dry_run
     }
 
     /// The same server name, trust and credentials at another address, without any proxy.
@@ -77,7 +91,10 @@ impl Api {
             .map_err(|_| "not an address")?;
         config.proxy_url = None;
         config.accept_invalid_certs = false;
-        Self::new(config, deadline)
+        Ok(Self {
+            is_dry_run: self.is_dry_run,
+            ..Self::new(config, deadline)?
+        })
     }
 
     pub fn url(&self) -> &Uri {
@@ -140,8 +157,7 @@ impl Api {
     }
 
     async fn write(&self, method: Method, path: &str, body: Bytes) -> Result<Reply, ApiError> {
-        let separator = if path.contains('?') { '&' } else { '?' };
-        let path = format!("{path}{separator}fieldManager=pilotlight");
+        let path = with_parameter(path, "fieldManager=pilotlight");
         let reply = self
             .call(method, &path, (header::CONTENT_TYPE, JSON), body)
             .await?;
@@ -177,6 +193,11 @@ impl Api {
         header: (header::HeaderName, &str),
         body: Bytes,
     ) -> Result<Reply, ApiError> {
+        let path = if self.is_dry_run && method != Method::GET {
+            &with_parameter(path, "dryRun=All")
+        } else {
+            path
+        };
         let call = Call {
             method,
             path,
@@ -292,6 +313,11 @@ impl Call<'_> {
             format!("{method} {server}{path}: {outcome} in {took} ms")
         });
     }
+}
+
+fn with_parameter(path: &str, parameter: &str) -> String {
+    let separator = if path.contains('?') { '&' } else { '?' };
+    format!("{path}{separator}{parameter}")
 }
 
 async fn collect(body: Body) -> Result<Bytes, ApiError> {
