@@ -3,6 +3,7 @@
 pub mod changes;
 pub mod files;
 pub mod manifests;
+pub mod pod_logs;
 pub mod probes;
 pub mod process;
 pub mod proxy;
