@@ -1,50 +1,65 @@
 //! Text to documents. Like kubectl, this cuts at `---` lines before it parses any YAML.
 
-use serde_json::Value;
+use std::cell::RefCell;
+use std::rc::Rc;
 
-use super::{MAX_VALUES, Problem, scalar, yaml};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::limits::{self, Copies, Size};
+use super::{Problem, scalar, yaml};
 
 /// A document and the line on which it starts.
 type Document = Result<(usize, Value), Problem>;
 
 pub fn documents(text: &str) -> Box<dyn Iterator<Item = Document> + '_> {
-    // Only the YAML reader counts values, and it reads JSON too.
-    let may_be_vast = || text.matches([',', ':', '[']).count() > MAX_VALUES;
-    if !text.trim_start().starts_with('{') || may_be_vast() {
-        return Box::new(yaml_documents(text));
+    if is_json(text) {
+        return Box::new(json_documents(text));
     }
-    let mut values = json_documents(text);
-    match values.next() {
-        // A stream of JSON values is not YAML. Anything else that opens with a brace may be.
-        Some(Ok(first)) if !text.lines().any(is_separator) => {
-            let second = values.next();
-            if matches!(second, Some(Err(_))) && yaml_documents(text).all(|read| read.is_ok()) {
-                return Box::new(yaml_documents(text));
-            }
-            Box::new([Ok(first)].into_iter().chain(second).chain(values))
-        }
-        _ => Box::new(yaml_documents(text)),
+    Box::new(yaml_documents(text))
+}
+
+/// A stream of JSON values is not YAML. Anything else that opens with a brace may be.
+fn is_json(text: &str) -> bool {
+    if !text.trim_start().starts_with('{') || text.lines().any(is_separator) {
+        return false;
+    }
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    match (stream.next(), stream.next()) {
+        (Some(Ok(_)), Some(Err(_))) => !yaml_documents(text).all(|read| read.is_ok()),
+        (first, _) => matches!(first, Some(Ok(_))),
     }
 }
 
+/// Each value is measured as text before it is built.
 fn json_documents(text: &str) -> impl Iterator<Item = Document> {
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let (mut line, mut counted) = (1, 0);
     std::iter::from_fn(move || {
         let start = text.len() - text.get(stream.byte_offset()..)?.trim_start().len();
         line += text.get(counted..start)?.matches('\n').count();
         counted = start;
         Some(match stream.next()? {
-            Ok(mut value) => {
-                scalar::normalise_numbers(&mut value);
-                Ok((line, value))
-            }
-            Err(error) => {
-                let cause = format!("not valid JSON at column {}", error.column());
-                Err(Problem::new(cause, "correct the syntax there").at(error.line()))
-            }
+            Ok(raw) => json_document(raw.get(), line),
+            Err(error) => Err(not_json(&error, 1)),
         })
     })
+}
+
+fn json_document(json: &str, line: usize) -> Document {
+    let within_limits = limits::DOCUMENT.check(Size::of_json(json));
+    within_limits.map_err(|problem| problem.at(line))?;
+    let mut reader = serde_json::Deserializer::from_str(json);
+    reader.disable_recursion_limit();
+    let mut value = Value::deserialize(&mut reader).map_err(|error| not_json(&error, line))?;
+    scalar::normalise_numbers(&mut value);
+    Ok((line, value))
+}
+
+fn not_json(error: &serde_json::Error, first_line: usize) -> Problem {
+    let cause = format!("not valid JSON at column {}", error.column());
+    Problem::new(cause, "correct the syntax there").at(first_line + error.line().saturating_sub(1))
 }
 
 fn is_separator(line: &str) -> bool {
@@ -56,7 +71,7 @@ fn is_separator(line: &str) -> bool {
 
 fn yaml_documents(text: &str) -> impl Iterator<Item = Document> {
     let mut lines = text.split_inclusive('\n').enumerate().peekable();
-    let mut budget = yaml::Budget::for_text(text);
+    let copies = Rc::new(RefCell::new(Copies::for_file(text.len())));
     let chunks = std::iter::from_fn(move || {
         let first_line = lines.peek()?.0 + 1;
         let mut chunk = String::new();
@@ -76,5 +91,5 @@ fn yaml_documents(text: &str) -> impl Iterator<Item = Document> {
     });
     chunks
         .filter(|(_, chunk)| !chunk.trim().is_empty())
-        .flat_map(move |(first_line, chunk)| yaml::parse(&chunk, first_line, &mut budget))
+        .flat_map(move |(first_line, chunk)| yaml::parse(chunk, first_line, copies.clone()))
 }

@@ -5,6 +5,8 @@ mod documents;
 mod encoding;
 pub mod generated;
 pub mod kinds;
+mod limits;
+mod list;
 mod object;
 pub mod path;
 mod scalar;
@@ -12,6 +14,8 @@ pub mod secrets;
 mod tags;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod unfolding_tests;
 mod yaml;
 
 use std::path::Path;
@@ -25,9 +29,6 @@ pub use object::{DEPENDS_ON, GroupKind, Object, ObjectId};
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 pub const MAX_OBJECTS: usize = 100_000;
-const MAX_DEPTH: usize = 128;
-/// In one document. A parsed value takes up to a hundred times the bytes of its text.
-const MAX_VALUES: usize = 3_000_000;
 
 /// Why a file, or a part of it, cannot be read. It never quotes the file, which may hold secrets.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -129,13 +130,22 @@ impl ManifestFile {
     }
 
     fn add(&mut self, line: usize, mut value: Value) {
-        if let Some(items) = object::take_list_items(&mut value) {
-            return items.into_iter().for_each(|item| self.add(line, item));
+        if let Some(list) = list::List::take(&mut value) {
+            for item in list {
+                match item {
+                    _ if self.objects.len() > MAX_OBJECTS => break,
+                    Ok(item) => self.add(line, item),
+                    Err(problem) => self.note(problem.at(line)),
+                }
+            }
+            return;
         }
         if value.is_null() {
             return;
         }
-        match Object::new(value, &self.path, line, self.objects.len()) {
+        let within_limits = limits::OBJECT.check(limits::Size::of(&value));
+        let ordinal = self.objects.len();
+        match within_limits.and_then(|()| Object::new(value, &self.path, line, ordinal)) {
             Ok(object) => self.objects.push(Rc::new(object)),
             Err(problem) => self.note(problem.at(line)),
         }

@@ -282,22 +282,3 @@ fn group_of(api_version: &str) -> Result<&str, Problem> {
         )),
     }
 }
-
-/// The items of a `List` or a typed list such as `ConfigMapList`; `None` for any other value.
-pub(super) fn take_list_items(value: &mut Value) -> Option<Vec<Value>> {
-    let item_kind = value["kind"].text().strip_suffix("List")?.to_string();
-    let api_version = value["apiVersion"].clone();
-    let mut items = match value.get_mut("items") {
-        Some(Value::Array(items)) => std::mem::take(items),
-        Some(Value::Null) => Vec::new(),
-        None if item_kind.is_empty() => Vec::new(),
-        _ => return None,
-    };
-    for item in &mut items {
-        if item["kind"].is_null() && item["apiVersion"].is_null() {
-            json::set(item, "kind", item_kind.as_str().into());
-            json::set(item, "apiVersion", api_version.clone());
-        }
-    }
-    Some(items)
-}

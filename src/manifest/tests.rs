@@ -130,10 +130,37 @@ fn limits_are_refused() {
         ("[".repeat(100_000), "128"),
         (r#"{"a":"#.repeat(100_000), "128"),
         (many, "100000"),
+        (
+            format!("{}1{}", r#"{"a":"#.repeat(129), "}".repeat(129)),
+            "128",
+        ),
+        (
+            format!(r#"{{"a": [{}{{}}]}}"#, "{},".repeat(500_000)),
+            "document holds more than the limit of 500000 mappings",
+        ),
+        (
+            format!(r#"{{"a": [{}{{}}]}}"#, "{},".repeat(100_000)),
+            "object holds more than the limit of 100000 mappings",
+        ),
+        (
+            format!(
+                "{{kind: AList, apiVersion: {}, items: [{{}}]}}",
+                "v".repeat(999)
+            ),
+            "too long",
+        ),
     ];
     for (text, cause) in cases {
         let problem = read(text).problem.unwrap();
         assert!(problem.cause.contains(cause), "{problem}");
+    }
+}
+
+#[test]
+fn the_limits_of_a_document_hold_for_each_and_not_for_their_sum() {
+    let large = format!(r#"{{"a": [{}{{}}]}}"#, "{},".repeat(300_000));
+    for text in [large.repeat(2), format!("--- {large}\n").repeat(2)] {
+        assert_eq!(documents(&text).filter(Result::is_ok).count(), 2);
     }
 }
 

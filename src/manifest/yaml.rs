@@ -2,109 +2,71 @@
 //!
 //! The parser is a port of libyaml, as Kubernetes' is, so both accept the same syntax.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::io::Cursor;
+use std::rc::Rc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use libyaml_safer::{Event, EventData, Parser, ScalarStyle};
 use serde_json::{Map, Value};
 
-use super::{MAX_DEPTH, MAX_VALUES, Problem, scalar, tags};
-
-/// What a value costs in memory beyond its text.
-const NODE_COST: usize = 64;
-
-/// How much a file's anchors and aliases may still copy, in bytes of memory.
-pub struct Budget(usize);
-
-impl Budget {
-    pub fn for_text(text: &str) -> Self {
-        Self((16 << 20) + 4 * text.len())
-    }
-
-    /// Pays for one copy of `value` placed `depth` levels down.
-    fn spend(&mut self, value: &Value, depth: usize) -> Result<(), Problem> {
-        check_depth(depth)?;
-        let text = match value {
-            Value::String(text) => text.len(),
-            Value::Object(fields) => fields.keys().map(|key| key.len() + NODE_COST).sum(),
-            _ => 0,
-        };
-        self.0 = self.0.checked_sub(NODE_COST + text).ok_or_else(|| {
-            Problem::new(
-                "its aliases expand to far more than the file holds",
-                "write the values out instead of nesting aliases",
-            )
-        })?;
-        match value {
-            Value::Array(items) => items
-                .iter()
-                .try_for_each(|item| self.spend(item, depth + 1)),
-            Value::Object(fields) => fields
-                .values()
-                .try_for_each(|field| self.spend(field, depth + 1)),
-            _ => Ok(()),
-        }
-    }
-}
-
-fn check_depth(depth: usize) -> Result<(), Problem> {
-    if depth > MAX_DEPTH {
-        let cause = format!("it nests deeper than the limit of {MAX_DEPTH} levels");
-        return Err(Problem::new(cause, "flatten the document"));
-    }
-    Ok(())
-}
+use super::limits::{self, Copies, Size};
+use super::{Problem, scalar, tags};
 
 /// The documents in `text` with their first lines, up to and including the first problem.
+/// Each is parsed only when it is asked for.
 pub fn parse(
-    text: &str,
+    text: String,
     first_line: usize,
-    budget: &mut Budget,
-) -> Vec<Result<(usize, Value), Problem>> {
-    let (text, has_stand_ins) = match tags::disarm(text) {
-        Ok(disarmed) => disarmed,
-        Err(problem) => return vec![Err(problem.at(first_line))],
-    };
-    let text = text.as_ref();
-    let mut parser = Parser::new();
-    parser.set_input(text.as_bytes());
-    let mut reader = Reader {
-        parser,
-        text,
-        first_line,
-        line: first_line,
-        has_stand_ins,
-        values: 0,
-        anchors: HashMap::new(),
-        budget,
-    };
-    let mut documents = Vec::new();
-    while let Some(document) = reader.document().transpose() {
-        let failed = document.is_err();
-        documents.push(document.map_err(|problem| match problem.line {
+    copies: Rc<RefCell<Copies>>,
+) -> impl Iterator<Item = Result<(usize, Value), Problem>> {
+    let mut next = Some(Reader::new(text, first_line, copies));
+    std::iter::from_fn(move || {
+        let mut reader = match next.take()? {
+            Ok(reader) => reader,
+            Err(problem) => return Some(Err(problem.at(first_line))),
+        };
+        let document = reader.document().map_err(|problem| match problem.line {
             Some(_) => problem,
             None => problem.at(reader.line),
-        }));
-        if failed {
-            break;
-        }
-    }
-    documents
+        });
+        next = document.is_ok().then_some(Ok(reader));
+        document.transpose()
+    })
 }
 
-struct Reader<'a> {
-    parser: Parser<&'a [u8]>,
-    text: &'a str,
+struct Reader {
+    parser: Parser<Cursor<Rc<[u8]>>>,
+    text: Rc<str>,
     first_line: usize,
     /// The line of the latest event.
     line: usize,
     has_stand_ins: bool,
-    values: usize,
-    anchors: HashMap<String, Value>,
-    budget: &'a mut Budget,
+    /// Of the document so far, with every copy for an anchor or an alias.
+    size: Size,
+    anchors: HashMap<String, (Rc<Value>, Size)>,
+    copies: Rc<RefCell<Copies>>,
 }
 
-impl Reader<'_> {
+impl Reader {
+    fn new(text: String, first_line: usize, copies: Rc<RefCell<Copies>>) -> Result<Self, Problem> {
+        let (text, has_stand_ins) = tags::disarm(&text)?;
+        let text: Rc<str> = text.into();
+        let mut parser = Parser::new();
+        parser.set_input(Cursor::new(text.clone().into()));
+        Ok(Self {
+            parser,
+            text,
+            first_line,
+            line: first_line,
+            has_stand_ins,
+            size: Size::default(),
+            anchors: HashMap::new(),
+            copies,
+        })
+    }
+
     fn document(&mut self) -> Result<Option<(usize, Value)>, Problem> {
         loop {
             match self.next()? {
@@ -114,7 +76,9 @@ impl Reader<'_> {
                 | EventData::DocumentEnd { .. } => {}
                 root => {
                     let line = self.line;
+                    self.size = Size::default();
                     let value = self.node(root, 0)?;
+                    self.anchors.clear();
                     // Text after the root shows that the document is not what its author meant.
                     self.next()?;
                     return Ok(Some((line, value)));
@@ -171,12 +135,10 @@ impl Reader<'_> {
     }
 
     fn node(&mut self, event: EventData, depth: usize) -> Result<Value, Problem> {
-        check_depth(depth)?;
-        self.values += 1;
-        if self.values > MAX_VALUES {
-            let cause = format!("one document holds more than the limit of {MAX_VALUES} values");
-            return Err(Problem::new(cause, "split it into several documents"));
-        }
+        limits::check_depth(depth)?;
+        self.size.values += 1;
+        self.size.mappings += usize::from(matches!(event, EventData::MappingStart { .. }));
+        limits::DOCUMENT.check(self.size)?;
         let (anchor, value) = match event {
             EventData::Alias { anchor } => return self.alias(&anchor, depth),
             EventData::Scalar {
@@ -198,28 +160,40 @@ impl Reader<'_> {
             _ => return Err(Problem::new("the document ends early", "complete it")),
         };
         if let Some(anchor) = anchor {
-            self.budget.spend(&value, depth)?;
-            self.anchors.insert(anchor, value.clone());
+            let size = Size::of(&value);
+            self.count_copy(size, depth)?;
+            self.anchors.insert(anchor, (Rc::new(value.clone()), size));
         }
         Ok(value)
     }
 
     fn alias(&mut self, anchor: &str, depth: usize) -> Result<Value, Problem> {
-        let value = self.anchors.get(anchor).ok_or_else(|| {
+        let (value, size) = self.anchors.get(anchor).cloned().ok_or_else(|| {
             Problem::new(
                 "an alias names no earlier anchor",
                 "define the anchor first, or quote the value that starts with *",
             )
         })?;
-        self.budget.spend(value, depth)?;
-        Ok(value.clone())
+        self.count_copy(size, depth)?;
+        Ok(Value::clone(&value))
+    }
+
+    fn count_copy(&mut self, size: Size, depth: usize) -> Result<(), Problem> {
+        limits::check_depth(depth + size.depth)?;
+        self.copies.borrow_mut().spend(size)?;
+        self.size.values += size.values;
+        self.size.mappings += size.mappings;
+        limits::DOCUMENT.check(self.size)
     }
 
     fn sequence(&mut self, depth: usize) -> Result<Value, Problem> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                EventData::SequenceEnd => return Ok(items.into()),
+                EventData::SequenceEnd => {
+                    items.shrink_to_fit();
+                    return Ok(items.into());
+                }
                 item => items.push(self.node(item, depth + 1)?),
             }
         }

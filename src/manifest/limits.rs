@@ -1,0 +1,174 @@
+//! The limits that keep any one file within 1 GB of memory. docs/manifests.md states them.
+//!
+//! The size of a file does not: six bytes of text make a mapping, which takes 600 bytes once parsed.
+
+use serde_json::Value;
+
+use super::Problem;
+
+const MAX_DEPTH: usize = 128;
+
+/// Keys count as values.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Size {
+    pub values: usize,
+    pub mappings: usize,
+    /// The bytes of all strings and keys.
+    pub text: usize,
+    /// How many levels lie below the outermost.
+    pub depth: usize,
+}
+
+pub struct Limit {
+    of: &'static str,
+    values: usize,
+    mappings: usize,
+    text: usize,
+    fix: &'static str,
+}
+
+/// One document is in memory at a time. It may be a list of all the objects of a run.
+pub const DOCUMENT: Limit = Limit {
+    of: "document",
+    values: 3_000_000,
+    mappings: 500_000,
+    text: usize::MAX,
+    fix: "split it into several documents",
+};
+
+/// Checks and repairs hold several copies of an object. A server stores none that is near this.
+pub const OBJECT: Limit = Limit {
+    of: "object",
+    values: 1_000_000,
+    mappings: 100_000,
+    text: 16 << 20,
+    fix: "split it into objects of under 1 MB",
+};
+
+impl Limit {
+    pub fn check(&self, size: Size) -> Result<(), Problem> {
+        check_depth(size.depth)?;
+        let limit = if size.values > self.values {
+            format!("{} values", self.values)
+        } else if size.mappings > self.mappings {
+            format!("{} mappings", self.mappings)
+        } else if size.text > self.text {
+            format!("{} MiB of text", self.text >> 20)
+        } else {
+            return Ok(());
+        };
+        let cause = format!("one {} holds more than the limit of {limit}", self.of);
+        Err(Problem::new(cause, self.fix))
+    }
+}
+
+pub fn check_depth(depth: usize) -> Result<(), Problem> {
+    if depth > MAX_DEPTH {
+        let cause = format!("it nests deeper than the limit of {MAX_DEPTH} levels");
+        return Err(Problem::new(cause, "flatten the document"));
+    }
+    Ok(())
+}
+
+impl Size {
+    pub fn of(value: &Value) -> Self {
+        let mut size = Self::default();
+        size.add(value, 0);
+        size
+    }
+
+    fn add(&mut self, value: &Value, depth: usize) {
+        self.values += 1;
+        self.depth = self.depth.max(depth);
+        match value {
+            Value::String(text) => self.text += text.len(),
+            Value::Array(items) => items.iter().for_each(|item| self.add(item, depth + 1)),
+            Value::Object(fields) => {
+                self.mappings += 1;
+                for (key, field) in fields {
+                    self.values += 1;
+                    self.text += key.len();
+                    self.add(field, depth + 1);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Measures valid JSON without building it. Its `text` is left at zero.
+    pub fn of_json(json: &str) -> Self {
+        let mut size = Self::default();
+        let (mut depth, mut awaits_value) = (0_usize, true);
+        let mut bytes = json.bytes().filter(|byte| !byte.is_ascii_whitespace());
+        while let Some(byte) = bytes.next() {
+            if awaits_value && !matches!(byte, b']' | b'}') {
+                size.values += 1;
+                size.depth = size.depth.max(depth);
+            }
+            awaits_value = matches!(byte, b'[' | b'{' | b',' | b':');
+            size.mappings += usize::from(byte == b'{');
+            match byte {
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth = depth.saturating_sub(1),
+                b'"' => {
+                    while bytes.find(|byte| b"\"\\".contains(byte)) == Some(b'\\') {
+                        bytes.next();
+                    }
+                }
+                _ => {}
+            }
+        }
+        size
+    }
+}
+
+/// How much the anchors and aliases of a file may still copy.
+pub struct Copies {
+    bytes: usize,
+    /// Text stays in memory for the whole run, where its escapes may take six times the room.
+    text: usize,
+}
+
+impl Copies {
+    /// What a value counts for beyond its text.
+    const BYTES_A_VALUE: usize = 64;
+
+    pub fn for_file(length: usize) -> Self {
+        Self {
+            bytes: (16 << 20) + 4 * length,
+            text: 32 << 20,
+        }
+    }
+
+    pub fn spend(&mut self, size: Size) -> Result<(), Problem> {
+        let bytes = (self.bytes).checked_sub(size.values * Self::BYTES_A_VALUE + size.text);
+        let (Some(bytes), Some(text)) = (bytes, self.text.checked_sub(size.text)) else {
+            return Err(Problem::new(
+                "its aliases expand to far more than the file holds",
+                "write the values out instead of nesting aliases",
+            ));
+        };
+        *self = Self { bytes, text };
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_measures_the_same_as_text_and_as_a_value() {
+        let texts = [
+            "1",
+            "{}",
+            "[ [ ], { } ]",
+            r#"{"a": [1.5, true, {"b": null}], "c": "d"}"#,
+            r#"{"{[,:": "\"{[, \\", "e": "\\\"]"}"#,
+        ];
+        for text in texts {
+            let parsed = Size::of(&serde_json::from_str(text).unwrap());
+            assert_eq!(Size::of_json(text), Size { text: 0, ..parsed }, "{text}");
+        }
+    }
+}
