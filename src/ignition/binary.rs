@@ -2,61 +2,50 @@
 
 use std::path::Path;
 
+use elf::ElfBytes;
+use elf::abi::{EM_AARCH64, EM_PPC64, EM_S390, EM_X86_64, ET_DYN, ET_EXEC, PT_INTERP};
+use elf::endian::AnyEndian;
+use elf::file::Class;
 use serde_json::{Value, json};
 
 use super::contents;
 use crate::failure::Failure;
 use crate::json;
 
-const GET_A_STATIC_BINARY: &str = "run `make build` in pilotlight's source folder, then use\n\
-    target/x86_64-unknown-linux-gnu/release/pilotlight, or name it with --binary";
+const GET_A_STATIC_BINARY: &str = "name a static pilotlight with --binary: the one in a release archive,\n\
+    or what `make build` builds in pilotlight's source folder";
 
-pub fn require_static(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
-    let cause = match names_a_loader(bytes) {
-        Some(false) => return Ok(()),
-        Some(true) => "is not static: it needs shared libraries that the host may lack",
+/// Returns its architecture, by the name that Kubernetes has for it.
+pub fn require_static(path: &Path, bytes: &[u8]) -> Result<&'static str, Failure> {
+    let cause = match read_program(bytes) {
+        Some(program) if !program.names_a_loader => return Ok(program.architecture),
+        Some(_) => "is not static: it needs shared libraries that the host may lack",
         None => "is not a whole Linux program (ELF)",
     };
     Err(Failure::needs_person(format!("{} {cause}", path.display())).with_fix(GET_A_STATIC_BINARY))
 }
 
-/// Whether a 64-bit ELF program asks for a dynamic loader. `None` if it is no such program.
-fn names_a_loader(elf: &[u8]) -> Option<bool> {
-    const EXECUTABLE: usize = 2;
-    const POSITION_INDEPENDENT: usize = 3;
-    const INTERPRETER: usize = 3;
+struct Program {
+    architecture: &'static str,
+    names_a_loader: bool,
+}
 
-    let big_endian = match elf.strip_prefix(b"\x7fELF\x02")?.first()? {
-        1 => false,
-        2 => true,
-        _ => return None,
-    };
-    let number = |bytes: &[u8], at: usize, size: usize| {
-        let mut digits = bytes.get(at..at + size)?.to_vec();
-        if !big_endian {
-            digits.reverse();
-        }
-        let value = digits
-            .iter()
-            .fold(0, |sum, digit| sum << 8 | u64::from(*digit));
-        usize::try_from(value).ok()
-    };
-
-    let (kind, entry_point) = (number(elf, 16, 2)?, number(elf, 24, 8)?);
-    let (table, header_size) = (number(elf, 32, 8)?, number(elf, 54, 2)?);
-    if !matches!(kind, EXECUTABLE | POSITION_INDEPENDENT) || entry_point == 0 {
-        return None;
-    }
-    let mut found = false;
-    for index in 0..number(elf, 56, 2)? {
-        let header = elf.get(table.checked_add(index * header_size)?..)?;
-        let segment_end = number(header, 8, 8)?.checked_add(number(header, 32, 8)?)?;
-        if segment_end > elf.len() {
-            return None;
-        }
-        found |= number(header, 0, 4)? == INTERPRETER;
-    }
-    Some(found)
+/// `None` unless it is a 64-bit program with all its segments.
+fn read_program(bytes: &[u8]) -> Option<Program> {
+    let file = ElfBytes::<AnyEndian>::minimal_parse(bytes).ok()?;
+    let (header, segments) = (file.ehdr, file.segments()?);
+    let runs = matches!(header.e_type, ET_EXEC | ET_DYN) && header.e_entry != 0;
+    let is_whole = (segments.iter()).all(|segment| file.segment_data(&segment).is_ok());
+    (header.class == Class::ELF64 && runs && is_whole).then(|| Program {
+        architecture: match header.e_machine {
+            EM_X86_64 => "amd64",
+            EM_AARCH64 => "arm64",
+            EM_PPC64 => "ppc64le",
+            EM_S390 => "s390x",
+            _ => "an unknown architecture",
+        },
+        names_a_loader: segments.iter().any(|segment| segment.p_type == PT_INTERP),
+    })
 }
 
 pub fn embedded(bytes: &[u8]) -> Value {
