@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use clap::{Args as _, FromArgMatches};
 
 use super::{flags, output, start};
-use crate::config::Settings;
+use crate::config::DEFAULT_ASSET_DIR;
 use crate::diagnosis::Severity;
 use crate::failure::Failure;
 use crate::host::files::{self, FileError};
-use crate::ignition::{self, HostPath, Images, Request};
+use crate::ignition::{self, HostPath, Images, Request, Start, StartFlags};
 use crate::{checks, csr, text};
 
 const EXAMPLES: &str = "\
@@ -79,7 +79,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<(), Failure> {
     check_destination(args.to.as_deref())?;
-    let start_settings = read_start_flags(&args.start_flags)?;
+    let start = read_start_flags(&args.start_flags)?;
     if let Some(assets) = &args.assets {
         check_assets(assets)?;
     }
@@ -101,9 +101,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
             authfile: args.extract_authfile,
             insecure_registries: args.insecure_registry,
         },
-        start_flags: args.start_flags,
-        start_settings,
-        known_start_flags: known_start_flags(),
+        start,
     })?;
 
     match &args.to {
@@ -124,6 +122,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
 /// `start` without this machine's variables, which do not travel with the config.
 fn start_grammar() -> clap::Command {
     let grammar = start::Args::augment_args(clap::Command::new("start"));
+    let grammar = flags::Common::augment_args(grammar);
     flags::with_conventions(grammar).mut_args(|arg| arg.env(None))
 }
 
@@ -136,13 +135,20 @@ fn known_start_flags() -> Vec<String> {
 }
 
 /// A wrong flag would otherwise show only on the booted host.
-fn read_start_flags(flags: &[String]) -> Result<Settings, Failure> {
-    let line = ["start", "--asset-dir=/"]
+fn read_start_flags(flags: &[String]) -> Result<Start, Failure> {
+    // A second `--` says nothing here, but on the host it would stand before the flags that we add.
+    let mut flags = flags.to_vec();
+    flags.pop_if(|last| last == "--");
+    let line = ["start", "--asset-dir", DEFAULT_ASSET_DIR]
         .into_iter()
         .chain(flags.iter().map(String::as_str));
-    let matches = start_grammar().try_get_matches_from(line);
-    let parsed = matches.and_then(|matches| start::Args::from_arg_matches(&matches));
-    let start::Args { settings, .. } = parsed.map_err(|error| {
+    let parsed = start_grammar()
+        .try_get_matches_from(line)
+        .and_then(|matches| {
+            let state_dir = matches.get_one::<PathBuf>("state_dir").cloned();
+            Ok((start::Args::from_arg_matches(&matches)?, state_dir))
+        });
+    let (start::Args { settings, .. }, state_dir) = parsed.map_err(|error| {
         let message = error.to_string();
         let cause = message.lines().next().unwrap_or_default();
         Failure::usage(format!(
@@ -152,7 +158,12 @@ fn read_start_flags(flags: &[String]) -> Result<Settings, Failure> {
         .with_fix("for the flags, run: pilotlight start --help")
     })?;
     csr::check_selection(&settings.nodes)?;
-    Ok(settings)
+    Ok(Start {
+        flags: StartFlags::group(&flags),
+        settings,
+        state_dir,
+        known_flags: known_start_flags(),
+    })
 }
 
 pub(super) fn check_assets(folder: &Path) -> Result<(), Failure> {

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::config::{DEFAULT_POD_MANIFEST_PATH, DEFAULT_SECRETS_DIR, Settings};
+use crate::config::{self, DEFAULT_POD_MANIFEST_PATH, DEFAULT_SECRETS_DIR, Settings};
 use crate::diagnosis::{Cause, Severity, Subject};
 use crate::host::{probes, proxy};
 use crate::state::{Phase, Progress, State, StateDir, StateError};
 use crate::text::{self, shell_word};
 
 /// Where OpenShift and `pilotlight ignition` put the assets.
-const USUAL_ASSETS: [&str; 2] = ["/opt/openshift", "/opt/pilotlight"];
+const USUAL_ASSETS: [&str; 2] = [config::OPENSHIFT_ASSET_DIR, config::DEFAULT_ASSET_DIR];
 /// Operators have normally made their kinds by then.
 const LONG_WAIT: SignedDuration = SignedDuration::from_mins(15);
 

@@ -18,9 +18,8 @@ use assets::EmbeddedAssets;
 use config::Config;
 pub use host_path::HostPath;
 pub use images::Images;
-use start_flags::StartFlags;
+pub use start_flags::{Start, StartFlags};
 
-use crate::config::Settings;
 use crate::failure::Failure;
 use crate::host::files::{self, FileError};
 use crate::text;
@@ -34,11 +33,7 @@ pub struct Request {
     pub binary_url: Option<String>,
     pub binary_path: HostPath,
     pub images: Images,
-    pub start_flags: Vec<String>,
-    /// What `start` will make of those flags.
-    pub start_settings: Settings,
-    /// Every flag that `start` has, with its dashes.
-    pub known_start_flags: Vec<String>,
+    pub start: Start,
 }
 
 pub struct Generated {
@@ -54,20 +49,19 @@ pub fn generate(request: &Request) -> Result<Generated, Failure> {
         Some(path) => Config::parse(path, &read(path)?)?,
         None => Config::empty(),
     };
-    let flags = StartFlags::group(&request.start_flags);
     let mut notes = Vec::new();
     if config.merges_others() {
         notes.push("the configs that the base merges were not read; at boot they win".into());
     }
 
     let unit = if openshift::is_bootstrap_config(&config) {
-        notes.extend(openshift::take_over(&mut config, request, &flags)?);
+        notes.extend(openshift::take_over(&mut config, request)?);
         openshift::BOOTKUBE_UNIT
     } else {
         // Under OpenShift a unit of its own approves nodes, with or without --approve-csrs.
-        request.start_settings.require_approver()?;
-        units::add_service(&mut config, &request.binary_path, &flags)?;
-        notes.extend(add_assets(&mut config, request, &flags)?);
+        request.start.settings.require_approver()?;
+        units::add_service(&mut config, &request.binary_path, &request.start)?;
+        notes.extend(add_assets(&mut config, request)?);
         units::MAIN_UNIT
     };
     notes.extend(
@@ -91,12 +85,8 @@ fn read(path: &Path) -> Result<Vec<u8>, Failure> {
     files::read(path, LARGEST_INPUT).map_err(FileError::into_bad_input)
 }
 
-fn add_assets(
-    config: &mut Config,
-    request: &Request,
-    flags: &StartFlags,
-) -> Result<Option<String>, Failure> {
-    let folder = units::asset_folder(flags)?;
+fn add_assets(config: &mut Config, request: &Request) -> Result<Option<String>, Failure> {
+    let folder = request.start.asset_folder()?;
     let Some(source) = &request.assets else {
         let in_base = config
             .file_paths()

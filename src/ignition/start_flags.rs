@@ -1,7 +1,34 @@
-//! The flags that the config passes to `start`, as far as the config depends on them.
+//! The flags that the config passes to `start`. Their words are only passed on: whatever the
+//! config depends on is read from the parsed settings, as `start` itself will.
+
+use std::path::{Path, PathBuf};
 
 use super::host_path::HostPath;
+use crate::config::Settings;
 use crate::failure::Failure;
+
+pub struct Start {
+    pub flags: StartFlags,
+    pub settings: Settings,
+    pub state_dir: Option<PathBuf>,
+    /// Every flag that `start` has, with its dashes.
+    pub known_flags: Vec<String>,
+}
+
+impl Start {
+    pub fn asset_folder(&self) -> Result<HostPath, Failure> {
+        folder("--asset-dir", &self.settings.asset_dir)
+    }
+}
+
+/// The value of `flag`, if a unit file can name it.
+pub fn folder(flag: &str, path: &Path) -> Result<HostPath, Failure> {
+    let text = path.to_string_lossy();
+    text.parse().map_err(|cause| {
+        Failure::usage(format!("{flag} {text:?}: {cause}"))
+            .with_fix("name a folder below /etc, /opt or /var")
+    })
+}
 
 /// A flag with its value: one word (`--masters=3`) or two (`--masters 3`).
 #[derive(Clone, Debug, PartialEq)]
@@ -48,23 +75,14 @@ impl StartFlags {
         Self(flags)
     }
 
-    pub fn get(&self, name: &str) -> Option<&Flag> {
-        self.0.iter().rfind(|flag| flag.name() == name)
-    }
-
     pub fn has(&self, name: &str) -> bool {
-        self.get(name).is_some()
+        self.0.iter().any(|flag| flag.name() == name)
     }
 
-    /// The folder that a flag names, else `default`.
-    pub fn folder(&self, name: &str, default: &str) -> Result<HostPath, Failure> {
-        let text = self
-            .get(name)
-            .map_or(default, |flag| flag.value().unwrap_or_default());
-        text.parse().map_err(|cause| {
-            Failure::usage(format!("{name} {text:?}: {cause}"))
-                .with_fix(format!("name a folder such as {default}"))
-        })
+    /// The words of all the flags but these.
+    pub fn words_without(&self, names: &[&str]) -> impl Iterator<Item = &str> {
+        let others = self.0.iter().filter(|flag| !names.contains(&flag.name()));
+        others.flat_map(Flag::words).map(String::as_str)
     }
 }
 
@@ -83,14 +101,9 @@ mod tests {
             "x=y",
         ];
         let flags = StartFlags::group(&words.map(String::from));
-        assert_eq!(flags.get("--strict").unwrap().value(), None);
-        assert_eq!(flags.get("--node").unwrap().value(), Some("x=y"));
-        for (name, folder) in [
-            ("--state-dir", "/a"),
-            ("--logs-dir", "/b"),
-            ("--other", "/c"),
-        ] {
-            assert_eq!(flags.folder(name, "/c").unwrap().as_str(), folder);
-        }
+        let values: Vec<_> = flags.0.iter().map(Flag::value).collect();
+        assert_eq!(values, [None, Some("/a"), Some("/b"), Some("x=y")]);
+        let others: Vec<_> = flags.words_without(&["--state-dir", "--node"]).collect();
+        assert_eq!(others, ["--strict", "--logs-dir=/b"]);
     }
 }

@@ -3,9 +3,9 @@
 use super::config::Config;
 use super::contents;
 use super::host_path::HostPath;
-use super::start_flags::StartFlags;
+use super::start_flags::{Start, folder};
 use super::unit_file::{self, UnitFile};
-use crate::config::{DEFAULT_LOGS_DIR, DEFAULT_STATE_DIR};
+use crate::config::DEFAULT_STATE_DIR;
 use crate::failure::Failure;
 
 pub const MAIN_UNIT: &str = "pilotlight.service";
@@ -18,22 +18,13 @@ const CATALOG: &str = include_str!("../../units/pilotlight.catalog");
 const CATALOG_PATH: &str = "/usr/local/lib/systemd/catalog/pilotlight.catalog";
 const CATALOG_OUTSIDE_USR: &str = "/etc/pilotlight/pilotlight.catalog";
 
-pub fn asset_folder(flags: &StartFlags) -> Result<HostPath, Failure> {
-    flags.folder("--asset-dir", "/opt/pilotlight")
-}
-
-pub fn add_service(
-    config: &mut Config,
-    binary: &HostPath,
-    flags: &StartFlags,
-) -> Result<(), Failure> {
-    let assets = asset_folder(flags)?;
-    let mut start = vec![binary.as_str(), "start", "--asset-dir", assets.as_str()];
-    for flag in flags.0.iter().filter(|flag| flag.name() != "--asset-dir") {
-        start.extend(flag.words().iter().map(String::as_str));
-    }
-    let state = flags.folder("--state-dir", DEFAULT_STATE_DIR)?;
-    put_service(config, &start, state.as_str(), &writable_folders(flags)?)
+pub fn add_service(config: &mut Config, binary: &HostPath, start: &Start) -> Result<(), Failure> {
+    let assets = start.asset_folder()?;
+    let mut command = vec![binary.as_str(), "start", "--asset-dir", assets.as_str()];
+    command.extend(start.flags.words_without(&["--asset-dir"]));
+    let state = start.state_dir.as_deref();
+    let state = folder("--state-dir", state.unwrap_or(DEFAULT_STATE_DIR.as_ref()))?;
+    put_service(config, &command, state.as_str(), &writable_folders(start)?)
 }
 
 /// `start` is the whole command. `state` and `writable` are the folders that it implies.
@@ -55,20 +46,18 @@ pub fn put_service(
 }
 
 /// Where the sandbox must let `start` write, beyond the unit's own state and log folders.
-fn writable_folders(flags: &StartFlags) -> Result<Vec<String>, Failure> {
-    let secrets = flags.folder("--secrets-dir", "/etc/kubernetes/bootstrap-secrets")?;
+fn writable_folders(start: &Start) -> Result<Vec<String>, Failure> {
+    let settings = &start.settings;
     let mut folders = vec![
-        flags.folder("--pod-manifest-path", "/etc/kubernetes/manifests")?,
+        folder("--pod-manifest-path", &settings.pod_manifest_path)?,
         // `start` removes the secrets folder itself, which it could not do to a mount point.
-        secrets.parent(),
+        folder("--secrets-dir", &settings.secrets_dir)?.parent(),
     ];
-    for (name, default) in [
-        ("--state-dir", DEFAULT_STATE_DIR),
-        ("--logs-dir", DEFAULT_LOGS_DIR),
+    for (flag, path) in [
+        ("--state-dir", &start.state_dir),
+        ("--logs-dir", &settings.logs_dir),
     ] {
-        if flags.has(name) {
-            folders.push(flags.folder(name, default)?);
-        }
+        folders.extend(path.as_ref().map(|path| folder(flag, path)).transpose()?);
     }
     folders.sort();
 

@@ -234,6 +234,28 @@ fn the_approver_keeps_its_kubeconfig_and_its_limit() {
 }
 
 #[test]
+fn flags_that_parse_alike_give_the_same_approver() {
+    let workshop = Workshop::new();
+    let approver = |flags: &str| {
+        let arguments: Vec<&str> = ["--"].into_iter().chain(flags.split_whitespace()).collect();
+        let config = workshop.run_on(newest_bootstrap_ign(), &arguments).json();
+        entry(&config["systemd"]["units"], "approve-csr.service").clone()
+    };
+    for (flags, plain) in [
+        ("--any-node=false", ""),
+        ("--any-node --any-node=no", ""),
+        ("--any-node=1 --approve-csrs=false", ""),
+        ("--any-node=false --node m1", "--node m1"),
+        ("--report-complete=0 --throwaway=false --verbose", ""),
+        ("--report-complete --report-complete=off --", ""),
+    ] {
+        assert_eq!(approver(flags), approver(plain), "{flags}");
+    }
+    let bootkube = Bootkube::run(FUNCTION, &["--", "--verbose", "--"], &[]);
+    assert!(bootkube.calls_of("pilotlight")[0].ends_with("--verbose --parent-service bootkube"));
+}
+
+#[test]
 fn the_real_approve_takes_the_drop_ins_flags() {
     let base = newest_bootstrap_ign()
         .to_string()
@@ -364,5 +386,7 @@ fn flags_that_would_harm_the_install_are_refused() {
     let run = |arguments| workshop.run_on(newest_bootstrap_ign(), arguments);
     run(&["--assets", "assets"]).assert_refused(2, "its own assets");
     run(&["--", "--report-complete"]).assert_refused(2, "still holds etcd");
+    run(&["--", "--report-complete=false", "--report-complete=1"]).assert_refused(2, "holds etcd");
+    run(&["--", "--throwaway"]).assert_refused(2, "that kubeadm made");
     run(&["--", "--node=master-*"]).assert_refused(2, "not a node name");
 }

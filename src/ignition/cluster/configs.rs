@@ -23,7 +23,7 @@ const APPROVE_SERVICE: &str = include_str!("../../../units/pilotlight-approve.se
 const APPROVE_UNIT: &str = "pilotlight-approve.service";
 
 const KUBEADM_CONFIG: &str = "/etc/pilotlight/kubeadm.yaml";
-const ASSETS: &str = "/opt/pilotlight";
+const ASSETS: &str = crate::config::DEFAULT_ASSET_DIR;
 const ADMIN_KUBECONFIG: &str = "/opt/pilotlight/auth/kubeconfig";
 
 /// What every host's config is built from, read once.

@@ -8,6 +8,7 @@ use super::config::Config;
 use super::host_path::HostPath;
 use super::start_flags::StartFlags;
 use super::{Request, unit_file};
+use crate::config::NodeSelection;
 use crate::failure::Failure;
 use crate::json::Lenient;
 
@@ -33,17 +34,15 @@ pub fn is_bootstrap_config(config: &Config) -> bool {
 }
 
 /// Returns notes on what was changed.
-pub fn take_over(
-    config: &mut Config,
-    request: &Request,
-    flags: &StartFlags,
-) -> Result<Vec<String>, Failure> {
-    refuse_what_the_installer_owns(request, flags)?;
+pub fn take_over(config: &mut Config, request: &Request) -> Result<Vec<String>, Failure> {
+    refuse_what_the_installer_owns(request)?;
     if !config.has_file(BOOTKUBE_SCRIPT) {
         let cause = format!("it has {BOOTKUBE_UNIT} but no {BOOTKUBE_SCRIPT}");
         return Err(config.refuse(cause).with_fix(NOT_RECOGNISED));
     }
-    let (approval, start) = flags
+    let (approval, start) = request
+        .start
+        .flags
         .0
         .iter()
         .cloned()
@@ -53,7 +52,7 @@ pub fn take_over(
     let stand_in = bootkube::StandIn {
         binary: &request.binary_path,
         flags: &StartFlags(start),
-        known_flags: &request.known_start_flags,
+        known_flags: &request.start.known_flags,
     };
     let script = bootkube::rewrite(&script, &stand_in).map_err(|cause| {
         config
@@ -61,16 +60,28 @@ pub fn take_over(
             .with_fix(NOT_RECOGNISED)
     })?;
     config.set_file_text(BOOTKUBE_SCRIPT, &script);
-    replace_approver(config, &request.binary_path, &StartFlags(approval))?;
+    let nodes = &request.start.settings.nodes;
+    replace_approver(config, &request.binary_path, &StartFlags(approval), nodes)?;
+    let who = if admits_any(nodes) {
+        "any node"
+    } else {
+        "the selected nodes"
+    };
 
     Ok(vec![
         "bootkube.sh runs `pilotlight start` in place of cluster-bootstrap".to_string(),
-        format!("{APPROVER_UNIT} runs `pilotlight approve` in place of approve-csr.sh"),
+        format!("{APPROVER_UNIT} runs `pilotlight approve` in place of approve-csr.sh, for {who}"),
     ])
 }
 
-fn refuse_what_the_installer_owns(request: &Request, flags: &StartFlags) -> Result<(), Failure> {
-    if request.assets.is_some() || flags.has("--asset-dir") {
+/// As under `start`, where only names and patterns narrow the selection.
+fn admits_any(nodes: &NodeSelection) -> bool {
+    nodes.any_node || (nodes.node.is_empty() && nodes.node_pattern.is_empty())
+}
+
+fn refuse_what_the_installer_owns(request: &Request) -> Result<(), Failure> {
+    let settings = &request.start.settings;
+    if request.assets.is_some() || request.start.flags.has("--asset-dir") {
         return Err(
             Failure::usage("an OpenShift base brings its own assets, in /opt/openshift").with_fix(
                 "leave out --assets and --asset-dir; add manifests before\n\
@@ -78,8 +89,13 @@ fn refuse_what_the_installer_owns(request: &Request, flags: &StartFlags) -> Resu
             ),
         );
     }
-    let report_complete = flags.get("--report-complete");
-    if report_complete.is_some_and(|flag| flag.value() != Some("false")) {
+    if settings.is_kubeadm() {
+        return Err(Failure::usage(
+            "--keep-control-plane and --throwaway are for a control plane that kubeadm made",
+        )
+        .with_fix("leave them out under OpenShift"));
+    }
+    if settings.report_complete {
         return Err(Failure::usage(
             "--report-complete would have the installer destroy this node while it still holds etcd",
         )
@@ -92,6 +108,7 @@ fn replace_approver(
     config: &mut Config,
     binary: &HostPath,
     flags: &StartFlags,
+    nodes: &NodeSelection,
 ) -> Result<(), Failure> {
     let unit = config
         .unit(APPROVER_UNIT)
@@ -104,22 +121,13 @@ fn replace_approver(
     let mut approve = vec![binary.as_str(), "approve"];
     approve.extend(["--kubeconfig", original.kubeconfig.as_str()]);
     approve.extend(["--until-file", DONE_MARKER]);
-    if !["--any-node", "--node", "--node-pattern"]
-        .iter()
-        .any(|name| flags.has(name))
-    {
+    if admits_any(nodes) {
         approve.push("--any-node");
     }
-    if let Some(most) = original.max_nodes.filter(|_| !flags.has("--max-nodes")) {
+    if let Some(most) = original.max_nodes.filter(|_| nodes.max_nodes.is_none()) {
         approve.extend(["--max-nodes", most]);
     }
-    for flag in flags
-        .0
-        .iter()
-        .filter(|flag| flag.name() != "--approve-csrs")
-    {
-        approve.extend(flag.words().iter().map(String::as_str));
-    }
+    approve.extend(flags.words_without(&["--approve-csrs", "--any-node"]));
 
     let command = unit_file::command(approve)?;
     let drop_in = format!("[Service]\nExecStart=\nExecStart={command}\n");
