@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::node::canonical;
+use super::names::canonical;
 use crate::json::Lenient;
 
 const IN_EVERY_CLUSTER: [&str; 8] = [

@@ -9,21 +9,24 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::approved_nodes::ApprovedNodes;
-use super::node::Node;
+use super::notices::{self, Hold};
 use super::policy::{self, Facts, Grant, Objection};
 use super::request::{APPROVAL_REASON, Outcome, Request};
 use super::selection;
 use super::sources::Sources;
 use super::standing::{self, JoinProgress};
 use crate::backoff::Backoff;
+use crate::cluster::views::Node;
 use crate::cluster::{Api, ApiError, CSRS, NODES, escape};
 use crate::config::NodeSelection;
-use crate::host::files::FileError;
+use crate::diagnosis::Source;
 use crate::json::{self, Lenient};
-use crate::report::{Event, Kind, Reporter};
-use crate::text;
+use crate::report::{Kind, Notice, Reporter};
+use crate::trace;
 
 const SWEEP_LIMIT: Duration = Duration::from_secs(15);
+/// Of the requests that one pass holds back, so many get a line each. The rest are summed up.
+const TOLD_ONE_BY_ONE: usize = 100;
 
 pub struct Approver {
     api: Api,
@@ -32,23 +35,23 @@ pub struct Approver {
     reporter: Reporter,
     sources: Sources,
     approved_nodes: ApprovedNodes,
-    /// By uid, the latest reason why a request is pending.
-    reasons: BTreeMap<String, String>,
-    /// By uid, the reasons that have been reported.
-    said: BTreeMap<String, BTreeSet<String>>,
-    /// Warnings that are about no one request, and have been reported.
-    warned: BTreeSet<String>,
+    /// By uid, why each request is pending.
+    holds: BTreeMap<String, Hold>,
+    /// Set while a watch lacks permission, unless the caller reports that itself.
+    forbidden: Option<Notice>,
     backoff: Backoff,
     retry_at: Option<Instant>,
 }
 
-enum WriteError {
+/// Why a request was not approved.
+enum Setback {
+    Policy(Objection),
     /// The server knows something that the views do not show yet.
     Overtaken,
     Api(ApiError),
 }
 
-impl From<ApiError> for WriteError {
+impl From<ApiError> for Setback {
     fn from(error: ApiError) -> Self {
         match error.code() {
             Some(404 | 409) => Self::Overtaken,
@@ -74,9 +77,8 @@ impl Approver {
             reporter: reporter.clone(),
             sources: Sources::start(api),
             approved_nodes: ApprovedNodes::new(state_dir),
-            reasons: BTreeMap::new(),
-            said: BTreeMap::new(),
-            warned: BTreeSet::new(),
+            holds: BTreeMap::new(),
+            forbidden: None,
             backoff: Backoff::default(),
             retry_at: None,
         }
@@ -86,10 +88,10 @@ impl Approver {
     pub async fn run(&mut self) -> Infallible {
         loop {
             self.pass().await;
-            if let Some(error) = self.error().filter(|error| error.code() == Some(403)) {
-                let message = format!("Certificate requests cannot be judged: {error}");
-                self.warn(Kind::CsrPending, message);
-            }
+            let errors = self.errors();
+            let forbidden = errors.iter().find(|error| error.code() == Some(403));
+            self.forbidden = forbidden.map(notices::forbidden);
+            self.report();
             self.changed().await;
         }
     }
@@ -117,8 +119,8 @@ impl Approver {
         }
     }
 
-    pub(super) fn error(&self) -> Option<ApiError> {
-        self.sources.error()
+    pub(super) fn errors(&self) -> Vec<ApiError> {
+        self.sources.errors()
     }
 
     pub(super) fn is_current(&self) -> bool {
@@ -128,7 +130,8 @@ impl Approver {
     pub(super) fn standing(&self, node: &str) -> JoinProgress {
         let (requests, nodes) = (self.sources.requests.view(), self.sources.nodes.view());
         let requests: Vec<&Request> = requests.items.values().collect();
-        standing::of(node, nodes.items.get(node), &requests, &self.reasons)
+        let reason = |request: &Request| Some(self.holds.get(&request.uid)?.reason.clone());
+        standing::of(node, nodes.items.get(node), &requests, &reason)
     }
 
     /// The nodes that were named, and those of the selection that have asked for something.
@@ -147,21 +150,38 @@ impl Approver {
             self.count_admitted();
         }
         let mut retry = None;
+        let mut new_holds = 0;
         for request in pending {
             // A watch may break while an approval is being written.
             if !self.is_current() {
                 return;
             }
-            match self.settle(&request).await {
-                Ok(()) => {}
-                Err(WriteError::Overtaken) => retry = retry.max(Some(Duration::ZERO)),
-                Err(WriteError::Api(error)) => {
-                    self.hold(&request, format!("the approval cannot be written: {error}"));
+            let hold = match self.settle(&request).await {
+                Ok(()) => {
+                    self.holds.remove(&request.uid);
+                    continue;
+                }
+                Err(Setback::Overtaken) => {
+                    retry = retry.max(Some(Duration::ZERO));
+                    continue;
+                }
+                Err(Setback::Policy(objection)) => Hold::by_policy(&request, &objection),
+                Err(Setback::Api(error)) => {
                     let asked = error.refusal().and_then(|refusal| refusal.retry_after);
                     retry = retry.max(Some(asked.unwrap_or_default()));
+                    Hold::by_api(&request, &error)
+                }
+            };
+            let key = hold.notice.cause.key();
+            let before = self.holds.insert(request.uid, hold);
+            if before.is_none_or(|before| before.notice.cause.key() != key) {
+                new_holds += 1;
+                if new_holds <= TOLD_ONE_BY_ONE {
+                    self.report();
                 }
             }
         }
+        self.report();
         match retry {
             Some(least) => {
                 self.retry_at = Some(Instant::now() + self.backoff.next_delay().max(least));
@@ -184,8 +204,7 @@ impl Approver {
         pending.sort_by(|a, b| a.created.cmp(&b.created));
 
         let uids: BTreeSet<&String> = pending.iter().map(|request| &request.uid).collect();
-        self.reasons.retain(|uid, _| uids.contains(uid));
-        self.said.retain(|uid, _| uids.contains(uid));
+        self.holds.retain(|uid, _| uids.contains(uid));
         pending
     }
 
@@ -194,7 +213,7 @@ impl Approver {
             return;
         }
         if let Err(error) = self.approved_nodes.load() {
-            self.warn_of_ledger(&error);
+            self.reporter.once(notices::count_not_kept(&error));
         }
         let view = self.sources.requests.view();
         let ours = view.items.values().filter(|request| request.approved_by_us);
@@ -214,80 +233,46 @@ impl Approver {
         policy::judge(request, &facts)
     }
 
-    async fn settle(&mut self, request: &Request) -> Result<(), WriteError> {
-        let grant = match self.judge(request) {
-            Ok(grant) => grant,
-            Err(objection) => {
-                self.hold(request, objection.to_string());
-                return Ok(());
-            }
-        };
+    async fn settle(&mut self, request: &Request) -> Result<(), Setback> {
+        let judgement = self.judge(request);
+        trace::debug(|| format!("request {} is judged: {judgement:?}", request.name));
+        let grant = judgement.map_err(Setback::Policy)?;
         let object = self.confirm(request, &grant).await?;
         if self.selection.max_nodes.is_some()
             && let Err(error) = self.approved_nodes.record(&grant.node)
         {
-            self.warn_of_ledger(&error);
+            self.reporter.once(notices::count_not_kept(&error));
         }
         // The object's resourceVersion makes this fail if someone else decides first.
         let path = format!("{CSRS}/{}/approval", escape(&request.name));
         self.api.put(&path, approved(object).to_string()).await?;
 
-        self.reasons.remove(&request.uid);
         let Grant { node, purpose } = grant;
         let message = format!("Approved {purpose} request {} of node {node}", request.name);
-        self.emit(Kind::CsrApproved, request, message);
+        let event = notices::about_request(Kind::CsrApproved, request, message);
+        self.reporter.emit(event);
         Ok(())
     }
 
     /// Fetches the request, provided that it and its node are as they were judged.
     /// Two watches are not in step, so a request can arrive ahead of an earlier change to a node.
-    async fn confirm(&self, request: &Request, grant: &Grant) -> Result<Value, WriteError> {
+    async fn confirm(&self, request: &Request, grant: &Grant) -> Result<Value, Setback> {
         let judged = self.sources.nodes.view().items.get(&grant.node).cloned();
         let request_path = format!("{CSRS}/{}", escape(&request.name));
         let node_path = format!("{NODES}/{}", escape(&grant.node));
         let object = self.api.get(&request_path).await?;
         let node = self.api.find(&node_path).await?;
-        if Request::digest(&object) == *request && node.as_ref().map(Node::digest) == judged {
+        if Request::digest(&object) == *request && node.as_ref().map(Node::of) == judged {
             Ok(object)
         } else {
-            Err(WriteError::Overtaken)
+            Err(Setback::Overtaken)
         }
     }
 
-    fn hold(&mut self, request: &Request, reason: String) {
-        let said = self.said.entry(request.uid.clone()).or_default();
-        if said.insert(reason.clone()) {
-            let whose = request
-                .claimed_node()
-                .map(|node| format!(" for node {}", text::shorten(node, 253)))
-                .unwrap_or_default();
-            let message = format!("Request {}{whose} stays pending: {reason}", request.name);
-            self.emit(Kind::CsrPending, request, message);
-        }
-        self.reasons.insert(request.uid.clone(), reason);
-    }
-
-    fn emit(&self, kind: Kind, request: &Request, message: String) {
-        let mut event = Event::new(kind, message).with("CSR", &request.name);
-        if let Some(node) = request.claimed_node() {
-            event = event.with("NODE", node);
-        }
-        self.reporter.emit(event);
-    }
-
-    fn warn_of_ledger(&mut self, error: &FileError) {
-        let message = format!(
-            "After a restart --max-nodes can count only the requests that the cluster still \
-             holds: {error}; {}, or give --state-dir",
-            error.fix()
-        );
-        self.warn(Kind::Host, message);
-    }
-
-    fn warn(&mut self, kind: Kind, message: String) {
-        if self.warned.insert(message.clone()) {
-            self.reporter.say(kind, message);
-        }
+    fn report(&self) {
+        let holds = self.holds.values().map(|hold| hold.notice.clone());
+        let all = self.forbidden.iter().cloned().chain(holds);
+        self.reporter.observe(Source::Approver, all.collect());
     }
 }
 

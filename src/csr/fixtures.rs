@@ -1,8 +1,8 @@
 //! Well-formed requests and nodes, for tests to spoil.
 
-use super::node::Node;
 use super::pkcs10::{AltName, Claims};
 use super::request::*;
+use crate::cluster::views::Node;
 
 pub fn strings(texts: &[&str]) -> Vec<String> {
     texts.iter().map(|text| text.to_string()).collect()
@@ -60,7 +60,7 @@ pub fn node(ready: bool, addresses: &[&str]) -> Node {
         .map(|address| serde_json::json!({"address": address}))
         .collect();
     let status = if ready { "True" } else { "False" };
-    Node::digest(&serde_json::json!({
+    Node::of(&serde_json::json!({
         "metadata": {"creationTimestamp": "2030-01-01T00:00:00Z"},
         "status": {
             "addresses": addresses,

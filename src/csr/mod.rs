@@ -5,7 +5,8 @@ mod approved_nodes;
 mod approver;
 #[cfg(test)]
 mod fixtures;
-mod node;
+mod names;
+mod notices;
 mod pkcs10;
 mod policy;
 mod request;

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::api_names::ApiNames;
-use super::node::{self, Node};
+use super::names;
 use super::pkcs10::{AltName, Claims, Unreadable};
 use super::request::{NODES_GROUP, Purpose, Request};
 use super::selection;
+use crate::cluster::views::Node;
 use crate::config::NodeSelection;
 use crate::text;
 
@@ -107,7 +108,7 @@ pub fn judge(request: &Request, facts: &Facts) -> Result<Grant, Objection> {
 }
 
 fn check_subject(name: &str, claims: &Claims) -> Result<(), Objection> {
-    if !node::is_valid_name(name) {
+    if !names::is_valid_name(name) {
         Err(Objection::NodeName(text::shorten(name, 80)))
     } else if claims.organizations != [NODES_GROUP] {
         Err(Objection::Organization)
@@ -136,7 +137,7 @@ fn check_usages(purpose: Purpose, usages: &[String]) -> Result<(), Objection> {
 fn check_client(name: &str, claims: &Claims, facts: &Facts) -> Result<(), Objection> {
     if !claims.alt_names.is_empty() {
         Err(Objection::ClientAltNames)
-    } else if facts.nodes.get(name).is_some_and(Node::is_ready) {
+    } else if facts.nodes.get(name).is_some_and(|node| node.ready.is_ok()) {
         Err(Objection::Takeover)
     } else {
         Ok(())
@@ -161,11 +162,11 @@ fn check_serving(name: &str, claims: &Claims, facts: &Facts) -> Result<(), Objec
             return Err(Objection::ApiAddress(host));
         }
         let mut others = facts.nodes.iter().filter(|(other, _)| *other != name);
-        let owner = others.find(|(other, node)| **other == host || node.addresses.contains(&host));
+        let owner = others.find(|(other, node)| **other == host || names::has_address(node, &host));
         if let Some((owner, _)) = owner {
             return Err(Objection::OthersAddress(host, owner.clone()));
         }
-        if !node.addresses.contains(&host) {
+        if !names::has_address(node, &host) {
             return Err(Objection::ForeignAddress(host));
         }
     }
@@ -175,7 +176,7 @@ fn check_serving(name: &str, claims: &Claims, facts: &Facts) -> Result<(), Objec
 fn host(name: &AltName) -> Result<String, Objection> {
     match name {
         AltName::Dns(name) if name.contains('*') => Err(Objection::Wildcard(name.clone())),
-        AltName::Dns(name) => Ok(node::canonical(name)),
+        AltName::Dns(name) => Ok(names::canonical(name)),
         AltName::Ip(address) => Ok(address.to_canonical().to_string()),
         AltName::Other(kind) => Err(Objection::AltNameKind(kind)),
     }

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::node;
+use super::names;
 use crate::config::NodeSelection;
 use crate::failure::Failure;
 
@@ -11,7 +11,7 @@ pub fn check(selection: &NodeSelection) -> Result<(), Failure> {
     if let Some(name) = selection
         .node
         .iter()
-        .find(|name| !node::is_valid_name(name))
+        .find(|name| !names::is_valid_name(name))
     {
         let fix = if name.contains(['*', '?', '[']) {
             "use --node-pattern for a pattern"
@@ -68,7 +68,7 @@ fn parse(glob: &str) -> Option<Vec<Part>> {
                 rest = &tail[end + 1..];
                 parse_set(&tail[..end])?
             }
-            _ if node::is_name_byte(first) => within(first..=first),
+            _ if names::is_name_byte(first) => within(first..=first),
             _ => return None,
         });
     }
@@ -80,7 +80,7 @@ fn parse_set(set: &[u8]) -> Option<Part> {
         [b'!' | b'^', rest @ ..] => (true, rest),
         _ => (false, set),
     };
-    if rest.is_empty() || !rest.iter().copied().all(node::is_name_byte) {
+    if rest.is_empty() || !rest.iter().copied().all(names::is_name_byte) {
         return None;
     }
     let mut ranges = Vec::new();

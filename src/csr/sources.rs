@@ -5,8 +5,8 @@ use std::rc::Rc;
 use tokio::sync::Notify;
 
 use super::api_names::{self, ApiNames};
-use super::node::Node;
 use super::request::Request;
+use crate::cluster::views::Node;
 use crate::cluster::{Api, ApiError, CSRS, NODES, Query, Watch};
 
 pub struct Sources {
@@ -25,7 +25,7 @@ impl Sources {
             Query::custom("config.openshift.io", "v1", "infrastructures").named("cluster");
         Self {
             requests: Watch::start(api, Query::at(CSRS), &wake, Request::digest),
-            nodes: Watch::start(api, Query::at(NODES), &wake, Node::digest),
+            nodes: Watch::start(api, Query::at(NODES), &wake, Node::of),
             service: Watch::start(api, service, &wake, api_names::of_service),
             infrastructure: Watch::start(api, infrastructure, &wake, api_names::of_infrastructure),
             wake,
@@ -60,8 +60,8 @@ impl Sources {
         Some(ApiNames::new(found.flatten().chain(known)))
     }
 
-    /// The error of the most important view that has one.
-    pub fn error(&self) -> Option<ApiError> {
+    /// That of the most important view comes first.
+    pub fn errors(&self) -> Vec<ApiError> {
         let infrastructure = self.infrastructure.view().error().cloned();
         let errors = [
             self.requests.view().error().cloned(),
@@ -69,6 +69,6 @@ impl Sources {
             self.service.view().error().cloned(),
             infrastructure.filter(|error| !error.is_not_found()),
         ];
-        errors.into_iter().flatten().next()
+        errors.into_iter().flatten().collect()
     }
 }

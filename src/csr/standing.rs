@@ -1,9 +1,7 @@
 //! How far a node has got in joining. No I/O.
 
-use std::collections::BTreeMap;
-
-use super::node::Node;
 use super::request::{Outcome, Purpose, Request};
+use crate::cluster::views::Node;
 use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,12 +44,14 @@ impl Stage {
     }
 }
 
-/// `reasons` says by uid why requests are pending.
+/// Says why a request is pending, if that is known.
+pub type Reasons<'a> = &'a dyn Fn(&Request) -> Option<String>;
+
 pub fn of(
     name: &str,
     node: Option<&Node>,
     requests: &[&Request],
-    reasons: &BTreeMap<String, String>,
+    reasons: Reasons,
 ) -> JoinProgress {
     let standing = |stage, detail: &str| JoinProgress {
         stage,
@@ -69,7 +69,7 @@ pub fn of(
         let unregistered = "has its client certificate, but has not registered";
         return lacking(client).unwrap_or_else(|| standing(Stage::Unregistered, unregistered));
     };
-    if let Some(why) = &node.not_ready {
+    if let Err(why) = &node.ready {
         return match client.and_then(lacking).or(serving.and_then(lacking)) {
             Some(also) => standing(also.stage, &format!("NotReady ({why}); {}", also.detail)),
             None => standing(Stage::NotReady, &format!("NotReady ({why})")),
@@ -104,13 +104,13 @@ fn furthest<'a>(
 }
 
 /// `None` once the certificate is issued.
-fn shortfall(request: &Request, reasons: &BTreeMap<String, String>) -> Option<JoinProgress> {
+fn shortfall(request: &Request, reasons: Reasons) -> Option<JoinProgress> {
     let (stage, state) = match &request.outcome {
         Outcome::Issued => return None,
         Outcome::Approved => (Stage::Unsigned, "is approved but not signed".into()),
         Outcome::Denied(why) => (Stage::Refused, format!("was denied: {why}")),
         Outcome::Failed(why) => (Stage::Refused, format!("could not be signed: {why}")),
-        Outcome::Pending => match reasons.get(&request.uid) {
+        Outcome::Pending => match reasons(request) {
             Some(why) => (Stage::Pending, format!("is pending: {why}")),
             None => (Stage::Pending, "is pending".into()),
         },
@@ -120,17 +120,13 @@ fn shortfall(request: &Request, reasons: &BTreeMap<String, String>) -> Option<Jo
 }
 
 /// Points to a request that may be the awaited one, under another identity or another name.
-fn near_miss(
-    name: &str,
-    requests: &[&Request],
-    reasons: &BTreeMap<String, String>,
-) -> Option<String> {
+fn near_miss(name: &str, requests: &[&Request], reasons: Reasons) -> Option<String> {
     let pending = || {
         let all = requests.iter().copied();
         all.filter(|request| request.outcome == Outcome::Pending)
     };
     if let Some(request) = pending().find(|request| request.claimed_node() == Some(name)) {
-        let why = reasons.get(&request.uid)?;
+        let why = reasons(request)?;
         return Some(format!(" of its own ({} is pending: {why})", request.name));
     }
     let asking = || pending().filter_map(Request::rightful_node);

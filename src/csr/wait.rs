@@ -7,11 +7,11 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::approver::{Approver, moment};
+use super::notices;
 use super::standing::{JoinProgress, Stage};
-use crate::cluster::ApiError;
-use crate::diagnosis::{Cause, Diagnosis};
+use crate::diagnosis::{Cause, Source, Subject};
 use crate::failure::Failure;
-use crate::report::{Event, Kind, Reporter};
+use crate::report::{Kind, Notice, Reporter};
 use crate::{duration, text};
 
 const FILE_POLL: Duration = Duration::from_millis(200);
@@ -40,8 +40,8 @@ pub async fn pursue(
         goal,
         address,
         reporter,
-        outage: BTreeSet::new(),
-        announced: BTreeMap::new(),
+        is_cut_off: false,
+        last_seen: BTreeMap::new(),
         unasked_since: BTreeMap::new(),
     };
     tokio::select! {
@@ -72,10 +72,10 @@ struct NodeWait<'a> {
     goal: &'a Goal,
     address: String,
     reporter: &'a Reporter,
-    /// The errors reported since the API last worked.
-    outage: BTreeSet<String>,
-    /// What was last said of each node.
-    announced: BTreeMap<String, JoinProgress>,
+    /// A watch has failed since all last worked.
+    is_cut_off: bool,
+    /// Each node's latest stage that is worth a line. It outlasts an outage of the API.
+    last_seen: BTreeMap<String, JoinProgress>,
     unasked_since: BTreeMap<String, Instant>,
 }
 
@@ -84,11 +84,8 @@ impl NodeWait<'_> {
     async fn follow(&mut self) {
         loop {
             self.approver.pass().await;
-            self.report_outage();
             let standings = self.standings();
-            let obstacle = self.diagnose(&standings);
-            self.reporter
-                .update(|progress| progress.obstacle = obstacle.map(as_obstacle));
+            self.report_obstacles(&standings);
 
             let mut done_at = None;
             if self.approver.is_current() {
@@ -112,7 +109,7 @@ impl NodeWait<'_> {
             let message = format!("Done: {} joined", text::some_of(nodes, 5));
             self.reporter.say(Kind::Node, message);
         }
-        self.reporter.update(|progress| progress.obstacle = None);
+        self.reporter.observe(Source::Phase, Vec::new());
     }
 
     fn standings(&self) -> BTreeMap<String, JoinProgress> {
@@ -146,111 +143,79 @@ impl NodeWait<'_> {
     }
 
     fn announce(&mut self, standings: &BTreeMap<String, JoinProgress>) {
+        self.last_seen
+            .retain(|name, _| standings.contains_key(name));
         for (name, standing) in standings {
-            // The approver has spoken of these requests, and signing takes only a moment.
-            let is_told = matches!(standing.stage, Stage::Pending | Stage::Unsigned);
-            let last_stage = self.announced.get(name).map(|last| last.stage);
-            if !is_told && last_stage != Some(standing.stage) {
-                self.say(name, standing);
-                self.announced.insert(name.clone(), standing.clone());
+            if notices::joining(name, standing).is_some() {
+                self.last_seen.insert(name.clone(), standing.clone());
             }
         }
+        let seen = self.last_seen.iter();
+        let notices = seen.filter_map(|(name, standing)| notices::joining(name, standing));
+        // These nodes are to `approve` what the gates are to `start`.
+        self.reporter.observe(Source::Gates, notices.collect());
     }
 
-    fn say(&self, name: &str, standing: &JoinProgress) {
-        let event = Event::new(Kind::Node, format!("Node {name}: {}", standing.detail));
-        self.reporter.emit(event.with("NODE", name));
-    }
-
-    fn report_outage(&mut self) {
-        match self.approver.error() {
-            Some(error) => {
-                let cause = self.api_trouble(&error).cause;
-                if self.outage.insert(cause.clone()) {
-                    self.reporter
-                        .say(Kind::ApiWaiting, format!("Waiting: {cause}"));
-                }
-            }
-            None if self.approver.is_current() && !self.outage.is_empty() => {
-                self.outage.clear();
-                let message = format!("The API at {} answers", self.address);
-                self.reporter.say(Kind::ApiWaiting, message);
-            }
-            None => {}
+    fn report_obstacles(&mut self, standings: &BTreeMap<String, JoinProgress>) {
+        if !self.approver.errors().is_empty() {
+            self.is_cut_off = true;
+        } else if self.approver.is_current() && std::mem::take(&mut self.is_cut_off) {
+            let message = format!("The API at {} answers", self.address);
+            self.reporter.say(Kind::ApiWaiting, message);
         }
+        self.reporter
+            .observe(Source::Phase, self.obstacles(standings));
     }
 
-    fn api_trouble(&self, error: &ApiError) -> Diagnosis {
-        let fix = match error.code() {
-            Some(401 | 403) => {
-                "use a kubeconfig whose user may do this, such as an administrator's"
-            }
-            _ => "check that the API server runs, and that the kubeconfig is this cluster's",
-        };
-        Diagnosis {
-            cause: format!("the API at {} cannot be read: {error}", self.address),
-            fix: fix.into(),
-        }
-    }
-
-    fn diagnose(&self, standings: &BTreeMap<String, JoinProgress>) -> Option<Diagnosis> {
-        if let Some(error) = self.approver.error() {
-            return Some(self.api_trouble(&error));
+    /// The gravest first.
+    fn obstacles(&self, standings: &BTreeMap<String, JoinProgress>) -> Vec<Notice> {
+        let errors = self.approver.errors();
+        if !errors.is_empty() {
+            let notice = |error| notices::api_unreadable(&self.address, error);
+            return errors.iter().map(notice).collect();
         }
         if !self.approver.is_current() {
-            return Some(Diagnosis {
-                cause: format!("the API at {} has not answered", self.address),
-                fix: "check the route and the firewall between here and there".into(),
-            });
+            let summary = format!("the API at {} has not answered", self.address);
+            let cause = Cause::note("api-awaited", summary)
+                .about(Subject::Api(self.address.clone()))
+                .with_fix("check the route and the firewall between here and there");
+            return vec![notices::unsaid(cause)];
         }
-        let short = || {
-            standings
-                .iter()
-                .filter(|(_, standing)| !lacks_nothing(standing))
+        let short = standings.iter();
+        let short = short.filter(|(_, standing)| !lacks_nothing(standing));
+        let Some((_, first)) = short.clone().next() else {
+            return Vec::new();
         };
-        let (_, first) = short().next()?;
-        let details = short().map(|(name, standing)| format!("{name}: {}", standing.detail));
-        Some(Diagnosis {
-            cause: text::some_of(details, 3),
-            fix: first.stage.fix().into(),
-        })
+        let details = short.map(|(name, standing)| format!("{name}: {}", standing.detail));
+        let cause = Cause::note("nodes-awaited", text::some_of(details, 3));
+        vec![notices::unsaid(cause.with_fix(first.stage.fix()))]
     }
 
     fn give_up(&self, limit: Duration) -> Failure {
         let standings = self.standings();
         for (name, standing) in &standings {
             if self.approver.is_current() {
-                self.say(name, standing);
-            } else if self.announced.contains_key(name) {
+                self.reporter
+                    .emit(notices::about_node(name, &standing.detail));
+            } else if self.last_seen.contains_key(name) {
                 let detail = format!("when last seen, {}", standing.detail);
-                self.say(
-                    name,
-                    &JoinProgress {
-                        detail,
-                        ..*standing
-                    },
-                );
+                self.reporter.emit(notices::about_node(name, &detail));
             }
         }
-        let cause = match self.goal {
+        let summary = match self.goal {
             Goal::Joined { .. } => "the nodes are Ready, and --serving-grace is not over".into(),
             Goal::FileExists(path) => format!("{} does not exist", path.display()),
             Goal::Endless => "without --node or --until-file nothing else ends the run".into(),
         };
-        let obstacle = self.diagnose(&standings).unwrap_or(Diagnosis {
-            cause,
-            fix: "give a longer --timeout, or 0 for none".into(),
-        });
-        self.reporter
-            .update(|progress| progress.obstacle = Some(as_obstacle(obstacle)));
+        let otherwise = Cause::note("end-awaited", summary);
+        let otherwise = otherwise.with_fix("give a longer --timeout, or 0 for none");
+        let mut obstacles = self.obstacles(&standings);
+        obstacles.push(notices::unsaid(otherwise));
+        self.reporter.observe(Source::Phase, obstacles);
         Failure::failed(format!("timed out after {}", duration::show(limit)))
     }
 }
 
 fn lacks_nothing(standing: &JoinProgress) -> bool {
     matches!(standing.stage, Stage::Joined | Stage::ReadyUnasked)
-}
-
-fn as_obstacle(diagnosis: Diagnosis) -> Cause {
-    Cause::warning("node-awaited", diagnosis.cause).with_fix(diagnosis.fix)
 }

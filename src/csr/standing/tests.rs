@@ -2,9 +2,9 @@ use super::*;
 use crate::csr::fixtures::{changed, client, node, serving};
 
 fn check(node: Option<&Node>, requests: &[Request], stage: Stage, words: &str) {
-    let reasons = ["c", "s"].map(|uid| (uid.to_string(), "a rule".to_string()));
+    let reasons = |_: &Request| Some("a rule".to_string());
     let requests: Vec<&Request> = requests.iter().collect();
-    let found = of("worker-1", node, &requests, &reasons.into());
+    let found = of("worker-1", node, &requests, &reasons);
     assert_eq!(found.stage, stage, "{found:?}");
     assert!(found.detail.contains(words), "{found:?}");
 }
