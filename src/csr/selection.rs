@@ -1,6 +1,6 @@
 //! Which node names the flags allow.
 
-use std::ops::RangeInclusive;
+use glob::Pattern;
 
 use super::names;
 use crate::config::NodeSelection;
@@ -36,87 +36,36 @@ pub fn check(selection: &NodeSelection) -> Result<(), Failure> {
 /// A selection with no names and no patterns allows any node.
 pub fn allows(selection: &NodeSelection, name: &str) -> bool {
     let is_empty = selection.node.is_empty() && selection.node_pattern.is_empty();
-    let fits = |glob: &String| parse(glob).is_some_and(|parts| matches(&parts, name.as_bytes()));
+    let fits = |glob: &String| parse(glob).is_some_and(|pattern| pattern.matches(name));
     selection.any_node
         || is_empty
         || selection.node.iter().any(|wanted| wanted == name)
         || selection.node_pattern.iter().any(fits)
 }
 
-enum Part {
-    Anything,
-    One {
-        ranges: Vec<RangeInclusive<u8>>,
-        negated: bool,
-    },
-}
-
-fn parse(glob: &str) -> Option<Vec<Part>> {
-    let within = |range| Part::One {
-        ranges: vec![range],
-        negated: false,
+/// `None` also for what glob takes and no name can match, such as a capital or `[9-0]`.
+fn parse(glob: &str) -> Option<Pattern> {
+    let mut glob = glob.replace("[^", "[!");
+    // To glob, two stars stand for folders.
+    while glob.contains("**") {
+        glob = glob.replace("**", "*");
+    }
+    let is_plain = |text: &str| {
+        let mut bytes = text.bytes();
+        bytes.all(|byte| names::is_name_byte(byte) || b"*?".contains(&byte))
     };
-    let mut parts = Vec::new();
-    let mut rest = glob.as_bytes();
-    while let Some((&first, tail)) = rest.split_first() {
-        rest = tail;
-        parts.push(match first {
-            b'*' => Part::Anything,
-            b'?' => within(0..=u8::MAX),
-            b'[' => {
-                let end = tail.iter().position(|byte| *byte == b']')?;
-                rest = &tail[end + 1..];
-                parse_set(&tail[..end])?
-            }
-            _ if names::is_name_byte(first) => within(first..=first),
-            _ => return None,
+    let is_set = |set: &str| {
+        let set = set.strip_prefix('!').unwrap_or(set).as_bytes();
+        let is_backwards = |range: &[u8]| matches!(range, [low, b'-', high] if low > high);
+        set.iter().copied().all(names::is_name_byte) && !set.windows(3).any(is_backwards)
+    };
+    let mut pieces = glob.split('[');
+    let fits = pieces.next().is_some_and(is_plain)
+        && pieces.all(|piece| match piece.split_once(']') {
+            Some(("" | "!", _)) | None => false,
+            Some((set, rest)) => is_set(set) && is_plain(rest),
         });
-    }
-    Some(parts)
-}
-
-fn parse_set(set: &[u8]) -> Option<Part> {
-    let (negated, mut rest) = match set {
-        [b'!' | b'^', rest @ ..] => (true, rest),
-        _ => (false, set),
-    };
-    if rest.is_empty() || !rest.iter().copied().all(names::is_name_byte) {
-        return None;
-    }
-    let mut ranges = Vec::new();
-    loop {
-        let (range, tail) = match rest {
-            [] => return Some(Part::One { ranges, negated }),
-            [low, b'-', high, ..] if low > high => return None,
-            [low, b'-', high, tail @ ..] => (*low..=*high, tail),
-            [only, tail @ ..] => (*only..=*only, tail),
-        };
-        ranges.push(range);
-        rest = tail;
-    }
-}
-
-/// Tracks every prefix of the name that the parts so far can match, so nothing backtracks.
-fn matches(parts: &[Part], name: &[u8]) -> bool {
-    let mut reached = vec![false; name.len() + 1];
-    reached[0] = true;
-    for part in parts {
-        match part {
-            Part::Anything => {
-                if let Some(shortest) = reached.iter().position(|reached| *reached) {
-                    reached[shortest..].fill(true);
-                }
-            }
-            Part::One { ranges, negated } => {
-                for (index, byte) in name.iter().enumerate().rev() {
-                    let is_listed = ranges.iter().any(|range| range.contains(byte));
-                    reached[index + 1] = reached[index] && is_listed != *negated;
-                }
-                reached[0] = false;
-            }
-        }
-    }
-    reached[name.len()]
+    Pattern::new(&glob).ok().filter(|_| fits)
 }
 
 #[cfg(test)]
@@ -138,16 +87,20 @@ mod tests {
             ("w[!0-2]", "w3", true),
             ("w[^0-2]", "w1", false),
             ("w[a-]1", "w-1", true),
+            ("w***1", "w-1", true),
+            ("*a*a*a*a*a*a*a*a*a*a*b", &"a".repeat(253), false),
         ];
         for (glob, name, expected) in table {
-            let found = matches(&parse(glob).unwrap(), name.as_bytes());
+            let found = parse(glob).unwrap().matches(name);
             assert_eq!(found, expected, "{glob} on {name}");
         }
     }
 
     #[test]
     fn a_pattern_that_can_match_nothing_is_refused() {
-        for glob in ["w[", "w[]", "w[!]", "w[9-0]", "W*", "w{1,2}", "é"] {
+        for glob in [
+            "w[", "w[]", "w[!]", "w[9-0]", "W*", "w[]a]", "w]", "w{1,2}", "é",
+        ] {
             assert!(parse(glob).is_none(), "{glob}");
         }
     }
