@@ -5,9 +5,9 @@
 use std::process::Command;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_pilotlight");
-const COMMANDS: [&str; 10] = [
-    "start", "apply", "approve", "check", "status", "doctor", "recover", "gather", "ignition",
-    "extract",
+const COMMANDS: &[&str] = &[
+    "start", "apply", "approve", "check", "status", "wait", "doctor", "recover", "gather",
+    "ignition", "extract",
 ];
 
 fn stdout(program: &str, arguments: &[&str]) -> String {
@@ -18,7 +18,7 @@ fn stdout(program: &str, arguments: &[&str]) -> String {
 
 #[test]
 fn every_help_has_examples_and_fits_80_columns() {
-    for command in COMMANDS {
+    for &command in COMMANDS {
         let help = stdout(BINARY, &[command, "--help"]);
         let (_, examples) = help.split_once("\nExamples:\n").unwrap();
         assert!(
@@ -35,7 +35,7 @@ fn every_help_has_examples_and_fits_80_columns() {
 #[test]
 fn the_man_page_covers_every_command_and_action() {
     let page = stdout(BINARY, &["man"]);
-    for command in COMMANDS.into_iter().chain(["recover skip"]) {
+    for command in COMMANDS.iter().copied().chain(["recover skip"]) {
         let heading = format!(".SH \"PILOTLIGHT {}\"", command.to_uppercase());
         assert!(page.contains(&heading), "{heading} is missing");
     }

@@ -1,7 +1,7 @@
 //! `pilotlight extract`.
 
 use std::cell::Cell;
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -129,7 +129,7 @@ impl Bar {
                     .drawn_at
                     .get()
                     .is_none_or(|at| at.elapsed() >= Self::REDRAW);
-                if is_due && std::io::stderr().is_terminal() {
+                if is_due && crate::report::can_redraw(&std::io::stderr()) {
                     let filled = received as f64 / size as f64 * Self::WIDTH as f64;
                     let bar = format!("{:1$}", "#".repeat(filled as usize), Self::WIDTH);
                     let (received, size) = (text::size(received), text::size(size));

@@ -15,6 +15,7 @@ mod output;
 mod recover;
 mod start;
 mod status;
+mod wait;
 
 use std::process::ExitCode;
 
@@ -46,6 +47,7 @@ enum Command {
     Approve(approve::Args),
     Check(check::Args),
     Status(status::Args),
+    Wait(wait::Args),
     Doctor(doctor::Args),
     Recover(recover::Args),
     Gather(gather::Args),
@@ -83,6 +85,7 @@ async fn dispatch(command: Command) -> Result<(), Failure> {
         Command::Approve(args) => approve::run(args).await,
         Command::Check(args) => check::run(args).await,
         Command::Status(args) => status::run(args).await,
+        Command::Wait(args) => wait::run(args).await,
         Command::Doctor(args) => doctor::run(args).await,
         Command::Recover(args) => recover::run(args).await,
         Command::Gather(args) => gather::run(args).await,

@@ -33,6 +33,12 @@ pub fn json(mut document: serde_json::Value) -> Result<(), Failure> {
     print(format!("{document:#}\n"))
 }
 
+/// Like `json`, on one line.
+pub fn json_line(mut document: serde_json::Value) -> Result<(), Failure> {
+    crate::json::set(&mut document, "version", JSON_VERSION.into());
+    print(format!("{document}\n"))
+}
+
 /// Writes a command's result to stdout. A reader that has left (`| head`) is no failure.
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<(), Failure> {
     let mut stdout = std::io::stdout().lock();

@@ -1,15 +1,18 @@
-use std::io::IsTerminal;
+use std::path::Path;
 use std::time::Duration;
 
 use super::output::{self, Output};
-use crate::failure::Failure;
+use crate::cluster::kubeconfig::ClusterFlags;
+use crate::config::DEFAULT_STATE_DIR;
+use crate::failure::{Exit, Failure};
+use crate::report::can_redraw;
 use crate::state::StateDir;
-use crate::status::{KubeadmStatus, Snapshot, screen};
+use crate::status::{KubeadmStatus, Snapshot, Source, screen};
 
 const EXAMPLES: &str = "\
 Examples:
   pilotlight status
-  pilotlight status --watch
+  pilotlight status --kubeconfig auth/kubeconfig --watch
   pilotlight status -o json | jq -r '.blocked[].cause'";
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -30,17 +33,45 @@ pub struct Args {
     output: Output,
 
     #[command(flatten)]
+    place: Place,
+}
+
+// Where to look for the run.
+#[derive(clap::Args)]
+pub struct Place {
+    #[command(flatten)]
     state: StateDir,
+
+    #[command(flatten, next_help_heading = "From another machine")]
+    cluster: ClusterFlags,
+}
+
+impl Place {
+    /// On a host that has a state folder, only a flag leads to the API: the folder also answers
+    /// while the API is down.
+    pub fn source(&self) -> Result<Source, Failure> {
+        let folder = self.state.path();
+        let is_elsewhere = folder == Path::new(DEFAULT_STATE_DIR) && !folder.exists();
+        if self.cluster.are_given() || (is_elsewhere && self.cluster.load().is_ok()) {
+            let cluster = self.cluster.clone();
+            return Source::api(move |deadline| cluster.connect(deadline));
+        }
+        Ok(Source::Host(self.state.clone()))
+    }
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
-    if show_kubeadm(&args).await? {
+    let mut source = args.place.source()?;
+    if matches!(source, Source::Host(_)) && show_kubeadm(&args).await? {
         return Ok(());
     }
-    let redraws = args.watch && !args.output.is_json() && std::io::stdout().is_terminal();
+    let redraws = args.watch && !args.output.is_json() && can_redraw(&std::io::stdout());
     let mut shown: Option<Snapshot> = None;
     loop {
-        let snapshot = Snapshot::take(&args.state)?;
+        let snapshot = match shown {
+            None => source.look().await?,
+            Some(_) => look_again(&mut source).await?,
+        };
         let text = screen::render(&snapshot, args.all);
         if redraws {
             output::print(format!("{CLEAR_SCREEN}{text}"))?;
@@ -63,10 +94,26 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     }
 }
 
+/// A watch rides out the API's move to the masters.
+async fn look_again(source: &mut Source) -> Result<Snapshot, Failure> {
+    let mut is_told = false;
+    loop {
+        match source.look().await {
+            Err(why) if why.exit == Exit::Failed && matches!(source, Source::Api(_)) => {
+                if !std::mem::replace(&mut is_told, true) {
+                    output::note(&format!("Waiting: {why}"));
+                }
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            seen => return seen,
+        }
+    }
+}
+
 /// For a host that only joins. False once there is a run of `start` to show instead.
 async fn show_kubeadm(args: &Args) -> Result<bool, Failure> {
     let mut shown = None;
-    while let Some(status) = KubeadmStatus::take(&args.state) {
+    while let Some(status) = KubeadmStatus::take(&args.place.state) {
         if shown.as_ref() != Some(&status) {
             if args.output.is_json() {
                 output::json(status.to_json())?;

@@ -40,6 +40,14 @@ pub struct Settings {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", hide_possible_values = true, action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
     pub publish: bool,
 
+    /// Also write each phase and cause to this terminal, such as /dev/console
+    #[arg(long, value_name = "DEVICE")]
+    pub console: Option<PathBuf>,
+
+    /// Keep the phase and the cause in this file, for agetty to show at the login prompt
+    #[arg(long, value_name = "FILE")]
+    pub issue_file: Option<PathBuf>,
+
     /// Masters that must be Ready [default: a majority of three or more replicas, else 1; 0 if
     /// --required-pods is empty]
     #[arg(long, value_name = "N|all", help_heading = "Hand-off")]

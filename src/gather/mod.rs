@@ -62,7 +62,7 @@ fn add_status(bundle: &mut Bundle, dir: &StateDir) -> State {
     match Snapshot::take(dir) {
         Ok(snapshot) => {
             bundle.add_text("status.txt", &screen::render(&snapshot, true));
-            snapshot.state
+            dir.require().unwrap_or_default()
         }
         Err(failure) => {
             bundle.gaps.push(format!("the status: {failure}"));

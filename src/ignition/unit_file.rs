@@ -19,13 +19,14 @@ impl UnitFile {
         self.set_each(key, &[value.to_string()])
     }
 
-    /// Replaces the template's line for `key` with a line for each value.
+    /// Replaces the template's first line for `key` with a line for each value.
     pub fn set_each(self, key: &str, values: &[String]) -> Self {
         let prefix = format!("{key}=");
-        let mut filled = String::new();
+        let (mut filled, mut is_set) = (String::new(), false);
         for line in self.0.split_inclusive('\n') {
-            if line.starts_with(&prefix) {
+            if !is_set && line.starts_with(&prefix) {
                 filled.extend(values.iter().map(|value| format!("{prefix}{value}\n")));
+                is_set = true;
             } else {
                 filled.push_str(line);
             }

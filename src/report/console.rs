@@ -1,4 +1,4 @@
-//! Events to stderr. On a terminal, a live display stands below them.
+//! Lines to stderr or stdout. On a terminal, a live display stands below them.
 
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
@@ -6,14 +6,22 @@ use std::time::Duration;
 use log::Level;
 
 use super::{Event, Kind};
-use crate::diagnosis::Cause;
 use crate::state::progress::Counts;
 use crate::{duration, text};
 
 const WIDTH: usize = 79;
 const BAR: usize = 12;
+const RED: &str = "31";
+const YELLOW: &str = "33";
+const PLAIN: &str = "0";
+
+/// Whether `stream` is a terminal that can move its cursor.
+pub fn can_redraw(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
 
 pub struct Console {
+    stream: Box<dyn Write>,
     live: bool,
     colour: bool,
     /// The lines of the live display that are on the screen.
@@ -21,13 +29,12 @@ pub struct Console {
 }
 
 impl Console {
-    pub fn new() -> Self {
-        let live = std::io::stderr().is_terminal()
-            && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-        let colour = live && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    pub fn on(stream: impl Write + IsTerminal + 'static) -> Self {
+        let live = can_redraw(&stream);
         Self {
+            stream: Box::new(stream),
             live,
-            colour,
+            colour: live && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
             drawn: Vec::new(),
         }
     }
@@ -37,15 +44,25 @@ impl Console {
     }
 
     pub fn print(&mut self, event: &Event, elapsed: Duration) {
-        let (label, colour) = match event.kind.level() {
-            _ if event.kind == Kind::Failed => ("", "31"),
-            Level::Error => ("error: ", "31"),
-            Level::Warn => ("warning: ", "33"),
-            _ => ("", "0"),
+        match event.kind {
+            Kind::Failed => self.line(&event.message, RED, elapsed),
+            kind => self.say(kind.level(), &event.message, elapsed),
+        }
+    }
+
+    pub fn say(&mut self, level: Level, message: &str, elapsed: Duration) {
+        let (label, colour) = match level {
+            Level::Error => ("error: ", RED),
+            Level::Warn => ("warning: ", YELLOW),
+            _ => ("", PLAIN),
         };
-        let line = format!("{label}{}", event.message);
+        self.line(&format!("{label}{message}"), colour, elapsed);
+    }
+
+    fn line(&mut self, line: &str, colour: &str, elapsed: Duration) {
+        let line = text::one_line(line);
         if !self.live {
-            return write(&format!("{line}\n"));
+            return self.write(&format!("{line}\n"));
         }
         self.erase();
         let body = text::wrap(&line, WIDTH - 8).join("\n        ");
@@ -54,14 +71,14 @@ impl Console {
         } else {
             body
         };
-        write(&format!("{:>6}  {body}\n", duration::show(elapsed)));
+        self.write(&format!("{:>6}  {body}\n", duration::show(elapsed)));
     }
 
     pub fn draw(
         &mut self,
         headline: &str,
         objects: Counts,
-        diagnosis: Option<&Cause>,
+        detail: Option<String>,
         elapsed: Duration,
     ) {
         if !self.live {
@@ -76,7 +93,7 @@ impl Console {
         };
         let clock = duration::show(Duration::from_secs(elapsed.as_secs()));
         let mut lines = vec![format!("{clock:>6}  {bar}{headline}")];
-        lines.extend(diagnosis.map(|diagnosis| format!("        {}", diagnosis.statement())));
+        lines.extend(detail.map(|detail| format!("        {detail}")));
         let lines: Vec<String> = lines
             .iter()
             .map(|line| text::shorten(&text::one_line(line), WIDTH))
@@ -84,20 +101,21 @@ impl Console {
         if lines != self.drawn {
             self.erase();
             // Wrapping is off meanwhile, so that on a narrow terminal a line is still one row.
-            write(&format!("\x1b[?7l{}\n\x1b[?7h", lines.join("\n")));
+            self.write(&format!("\x1b[?7l{}\n\x1b[?7h", lines.join("\n")));
             self.drawn = lines;
         }
     }
 
     pub fn erase(&mut self) {
         if !self.drawn.is_empty() {
-            write(&format!("\r\x1b[{}A\x1b[J", self.drawn.len()));
+            self.write(&format!("\r\x1b[{}A\x1b[J", self.drawn.len()));
             self.drawn.clear();
         }
     }
-}
 
-/// With stderr gone there is nobody to tell.
-fn write(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
+    /// With the stream gone there is nobody to tell.
+    fn write(&mut self, text: &str) {
+        let _ = self.stream.write_all(text.as_bytes());
+        let _ = self.stream.flush();
+    }
 }

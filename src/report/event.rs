@@ -42,6 +42,7 @@ kinds! {
     Recovery: "recovery", Warn, "3a15836a2e584d68a30f631b6681844b";
     StateSetAside: "state-set-aside", Warn, "133b935013a741ceb3d08772ea531541";
     Host: "host", Warn, "29b4f959b60a4e74853f56b1d69531ed";
+    Unpublished: "unpublished", Info, "5d0c6b1f3e8a4c79a2f47be091d36c58";
     HandedOff: "handed-off", Info, "e39ebd83e82a4cf5bc8f01d746950a4f";
     Stopped: "stopped", Warn, "932f40ae377448cd9420893fd3126171";
     Failed: "failed", Error, "754f4a17f6cb45709b841ea24c8f1b97";

@@ -3,9 +3,11 @@
 mod console;
 mod event;
 mod journal;
+mod login_prompt;
 mod notice;
 mod records;
 pub mod screen;
+mod system_console;
 mod systemd;
 
 use std::cell::RefCell;
@@ -15,14 +17,17 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::config::Settings;
 use crate::diagnosis::{Cause, Ledger, News, Severity, Source};
-use crate::failure::Failure;
+use crate::failure::{Exit, Failure};
 use crate::host::files;
+use crate::state::progress::Stop;
 use crate::state::{Phase, Progress};
 use crate::{duration, text};
-use console::Console;
+pub use console::{Console, can_redraw};
 pub use event::{Event, Kind};
 use journal::Journal;
+use login_prompt::LoginPrompt;
 pub use notice::Notice;
 pub use records::Records;
 use systemd::SystemdNotifier;
@@ -39,6 +44,8 @@ struct Sinks {
     journal: Option<Journal>,
     stderr_is_journal: bool,
     console: Console,
+    system_console: Option<PathBuf>,
+    login_prompt: Option<LoginPrompt>,
     systemd: SystemdNotifier,
     records: Option<Records>,
     progress_file: Option<PathBuf>,
@@ -51,18 +58,15 @@ struct Sinks {
     last_event: Instant,
 }
 
-enum Ending {
-    ByItself,
-    BySignal,
-}
-
 impl Reporter {
     /// Writes to the journal if there is one, and to stderr unless that leads there too.
     pub fn new() -> Self {
         Self(Rc::new(RefCell::new(Sinks {
             journal: Journal::connect(),
             stderr_is_journal: systemd_journal_logger::connected_to_journal(),
-            console: Console::new(),
+            console: Console::on(std::io::stderr()),
+            system_console: None,
+            login_prompt: None,
             systemd: SystemdNotifier::new(),
             records: None,
             progress_file: None,
@@ -92,6 +96,13 @@ impl Reporter {
         sinks.progress_file = Some(progress_file);
         sinks.records = Some(records);
         sinks.stale = true;
+    }
+
+    /// Adds the sinks for a person who looks at the machine without logging in.
+    pub fn show_at_console(&self, settings: &Settings) {
+        let mut sinks = self.0.borrow_mut();
+        sinks.system_console.clone_from(&settings.console);
+        sinks.login_prompt = settings.issue_file.clone().map(LoginPrompt::new);
     }
 
     pub fn emit(&self, event: Event) {
@@ -176,16 +187,22 @@ impl Reporter {
                 self.0.borrow_mut().beat();
             }
         };
-        let (result, ending) = tokio::select! {
+        let (result, stop) = tokio::select! {
             biased;
-            result = work => (result, Ending::ByItself),
+            result = work => {
+                let stop = result.as_ref().err().map(|failure| match failure.exit {
+                    Exit::Failed => Stop::Failed,
+                    Exit::Usage | Exit::NeedsPerson => Stop::NeedsPerson,
+                });
+                (result, stop)
+            }
             signal = termination => {
                 let failure = Failure::failed(format!("stopped by {signal}"));
-                (Err(failure), Ending::BySignal)
+                (Err(failure), Some(Stop::Signal))
             }
             never = beat => never,
         };
-        self.0.borrow_mut().finish(result.as_ref().err(), ending);
+        self.0.borrow_mut().finish(result.as_ref().err(), stop);
         result.map_err(Failure::already_reported)
     }
 }
@@ -202,6 +219,12 @@ impl Sinks {
             .is_some_and(|journal| journal.send(&event).is_ok());
         if !is_journalled || !self.stderr_is_journal {
             self.console.print(&event, self.started.elapsed());
+        }
+        if let Some(device) = &self.system_console {
+            system_console::print(device, &event);
+        }
+        if let Some(prompt) = &mut self.login_prompt {
+            prompt.hear(&event);
         }
     }
 
@@ -258,9 +281,12 @@ impl Sinks {
             self.console.draw(
                 &self.headline(),
                 self.progress.objects,
-                diagnosis.as_ref(),
+                diagnosis.as_ref().map(Cause::statement),
                 self.started.elapsed(),
             );
+            if let Some(prompt) = &mut self.login_prompt {
+                prompt.refresh(diagnosis.as_ref());
+            }
             self.record(diagnosis);
         }
         // A command with no phase and no objects, such as `approve`, may rightly idle for hours.
@@ -308,9 +334,11 @@ impl Sinks {
         }
     }
 
-    fn finish(&mut self, failure: Option<&Failure>, ending: Ending) {
+    fn finish(&mut self, failure: Option<&Failure>, stop: Option<Stop>) {
         let last_words = failure.map(|failure| self.last_words(failure));
         self.progress.failure = failure.map(|failure| failure.cause.clone());
+        self.progress.failure_fix = failure.and_then(|failure| failure.fix.clone());
+        self.progress.stop = stop;
         self.save_progress();
         self.systemd.status(
             &last_words
@@ -321,14 +349,19 @@ impl Sinks {
             .iter_mut()
             .for_each(|records| records.end(last_words.as_ref().map(|lines| lines.join("\n"))));
         self.warn_of_records();
-        if let (Some(failure), Ending::BySignal) = (failure, ending) {
+        let (kind, lines) = match (failure, stop) {
             // A reboot midway is routine, and must not leave errors in the journal.
-            let message = format!("Unfinished, {failure}: {}", self.status_line());
-            self.emit(Event::new(Kind::Stopped, message));
-        } else {
-            for line in last_words.into_iter().flatten() {
-                self.emit(Event::new(Kind::Failed, line));
+            (Some(failure), Some(Stop::Signal)) => {
+                let message = format!("Unfinished, {failure}: {}", self.status_line());
+                (Kind::Stopped, Some(vec![message]))
             }
+            _ => (Kind::Failed, last_words.map(Vec::from)),
+        };
+        for line in lines.iter().flatten() {
+            self.emit(Event::new(kind, line));
+        }
+        if let Some(prompt) = &mut self.login_prompt {
+            prompt.end(lines);
         }
         self.console.erase();
     }

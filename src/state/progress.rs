@@ -24,6 +24,19 @@ pub struct Progress {
     pub warnings: Vec<Cause>,
     /// Why the agent last exited without finishing.
     pub failure: Option<String>,
+    /// The fix for `failure`, if it has one of its own.
+    pub failure_fix: Option<String>,
+    pub stop: Option<Stop>,
+}
+
+/// How an agent exited without finishing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stop {
+    Signal,
+    /// Its unit, if it has one, starts it again.
+    Failed,
+    NeedsPerson,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,10 +1,13 @@
-//! The text of `status`. No I/O.
+//! The text of `status`, and the last words of `wait`. No I/O.
 
 use std::path::Path;
+use std::time::Duration;
 
 use super::snapshot::{RunStatus, Snapshot, between};
-use crate::diagnosis::{Blocked, BlockedAs, Located};
+use crate::diagnosis::{Advice, Blocked, BlockedAs, Cause, Fix, Located, Severity};
+use crate::failure::Failure;
 use crate::report::screen::hanging;
+use crate::state::progress::Gate;
 use crate::{duration, text};
 
 const LABEL_WIDTH: usize = 10;
@@ -29,20 +32,44 @@ const EVERYTHING: Limits = Limits {
 };
 
 pub fn render(snapshot: &Snapshot, all: bool) -> String {
-    let mut screen = Screen {
-        snapshot,
-        limits: if all { EVERYTHING } else { ONE_SCREEN },
-        text: String::new(),
-        is_cut: false,
-    };
+    let mut screen = Screen::new(snapshot, if all { EVERYTHING } else { ONE_SCREEN });
     screen.overview();
-    screen.gates();
+    screen.gates(|_| true);
     screen.decisions();
-    if snapshot.standing() != RunStatus::Finished {
-        screen.hindrances();
-    }
+    screen.warnings();
+    screen.hindrances();
     screen.footer();
     screen.text
+}
+
+/// Only what a person may have to act on, the most pressing last.
+pub fn causes(snapshot: &Snapshot) -> String {
+    let mut screen = Screen::new(snapshot, ONE_SCREEN);
+    if snapshot.standing() == RunStatus::Stopped {
+        screen.row("Agent", &agent(snapshot));
+    }
+    screen.gates(|gate| !gate.holds && !snapshot.is_handed_off());
+    screen.warnings();
+    screen.hindrances();
+    screen.footer();
+    screen.text
+}
+
+/// Why the run cannot be seen.
+pub fn unseen(why: &Failure) -> String {
+    let fix = why
+        .fix
+        .iter()
+        .map(|fix| row("  fix", &fix.replace('\n', " ")));
+    format!(
+        "\n{}{}",
+        row("Not seen", &why.cause),
+        fix.collect::<String>()
+    )
+}
+
+fn row(label: &str, text: &str) -> String {
+    hanging(&format!("{label:LABEL_WIDTH$}"), text)
 }
 
 struct Screen<'a> {
@@ -52,11 +79,20 @@ struct Screen<'a> {
     is_cut: bool,
 }
 
-impl Screen<'_> {
+impl<'a> Screen<'a> {
+    fn new(snapshot: &'a Snapshot, limits: Limits) -> Self {
+        Self {
+            snapshot,
+            limits,
+            text: String::new(),
+            is_cut: false,
+        }
+    }
+
     fn row(&mut self, label: &str, text: &str) {
         let shown = text::shorten(text, self.limits.chars);
         self.is_cut |= shown != text;
-        self.text += &hanging(&format!("{label:LABEL_WIDTH$}"), &shown);
+        self.text += &row(label, &shown);
     }
 
     /// The label stands beside the first entry only.
@@ -65,8 +101,23 @@ impl Screen<'_> {
             self.row(std::mem::take(&mut label), entry);
         }
         if entries.len() > most {
-            self.is_cut = true;
-            self.row("", &format!("and {} more", entries.len() - most));
+            self.more(entries.len() - most, "");
+        }
+    }
+
+    /// `noun` is in the singular, or empty.
+    fn more(&mut self, number: usize, noun: &str) {
+        self.is_cut = true;
+        let at_least = if self.snapshot.omitted.is_empty() {
+            ""
+        } else {
+            "at least "
+        };
+        if noun.is_empty() {
+            self.row("", &format!("and {at_least}{number} more"));
+        } else {
+            let more = text::count(number, &format!("more {noun}"));
+            self.text += &format!("\nand {at_least}{more}\n");
         }
     }
 
@@ -86,11 +137,17 @@ impl Screen<'_> {
         }
     }
 
-    fn gates(&mut self) {
-        let gates = self.snapshot.progress.gates.iter().map(|gate| {
-            let verdict = if gate.holds { "met" } else { "NOT met" };
-            format!("{} {verdict}: {}", gate.name, gate.detail)
-        });
+    fn gates(&mut self, is_shown: impl Fn(&&Gate) -> bool) {
+        let gates = self
+            .snapshot
+            .progress
+            .gates
+            .iter()
+            .filter(is_shown)
+            .map(|gate| {
+                let verdict = if gate.holds { "met" } else { "NOT met" };
+                format!("{} {verdict}: {}", gate.name, gate.detail)
+            });
         self.rows("Gates", gates.collect(), usize::MAX);
     }
 
@@ -99,25 +156,69 @@ impl Screen<'_> {
         let repairs = self.snapshot.progress.repairs.iter();
         let repairs = repairs.map(|record| format!("{}: {}", record.object, record.repair));
         self.rows("Repaired", repairs.collect(), self.limits.objects);
-        let skipped = self.snapshot.state.skipped.iter();
+        let skipped = self.snapshot.skipped.iter();
         let skipped = skipped.map(|target| self.short_path(Path::new(target)));
         self.rows("Skipped", skipped.collect(), self.limits.entries);
     }
 
+    /// What went wrong without holding the run up. It stays after the hand-off.
+    fn warnings(&mut self) {
+        let warnings = self.snapshot.progress.warnings.iter();
+        let warnings = warnings.map(|cause| self.short_paths(&cause.statement()));
+        self.rows("Warnings", warnings.collect(), self.limits.entries);
+    }
+
     fn hindrances(&mut self) {
+        if self.snapshot.is_handed_off() {
+            return;
+        }
         let progress = &self.snapshot.progress;
-        if let Some(obstacle) = &progress.obstacle {
+        if let Some(fix) = &progress.failure_fix {
             self.text.push('\n');
-            self.row("Held up", &obstacle.statement());
-            self.row("  fix", &obstacle.fix.in_one_line());
+            self.row("Failed", progress.failure.as_deref().unwrap_or_default());
+            self.row("  fix", &fix.replace('\n', " "));
+        }
+        for cause in progress.causes.iter().take(self.limits.entries) {
+            let label = match cause.severity {
+                Severity::Error => "Error",
+                Severity::Warning => "Warning",
+                Severity::Unchecked => "Unchecked",
+                Severity::Note => "Note",
+            };
+            self.cause(label, cause);
+        }
+        if let Some(obstacle) = &progress.obstacle {
+            self.cause("Held up", obstacle);
         }
         for blocked in progress.blocked.iter().take(self.limits.entries) {
             self.blocked(blocked);
         }
-        let unshown = progress.blocked.len().saturating_sub(self.limits.entries);
-        if unshown > 0 {
-            self.is_cut = true;
-            self.text += &format!("\nand {}\n", text::count(unshown, "more cause"));
+        let beyond = |length: usize| length.saturating_sub(self.limits.entries);
+        if let unshown @ 1.. = beyond(progress.causes.len()) + beyond(progress.blocked.len()) {
+            self.more(unshown, "cause");
+        }
+    }
+
+    fn cause(&mut self, label: &str, cause: &Cause) {
+        self.text.push('\n');
+        self.row(label, &cause.summary);
+        self.rows("  seen", cause.evidence.clone(), self.limits.objects);
+        self.fix(&cause.fix);
+    }
+
+    fn fix(&mut self, fix: &Fix) {
+        let mut label = "  fix";
+        for step in &fix.0 {
+            let (label, line) = (std::mem::take(&mut label), step.to_string());
+            match step {
+                // A command is never broken or cut, so that it can be pasted.
+                Advice::Run { command, .. } if row(label, &line).lines().count() > 1 => {
+                    let lead = line.strip_suffix(command).unwrap_or_default();
+                    self.row(label, lead.trim_end());
+                    self.text += &format!("{:LABEL_WIDTH$}{}\n", "", text::one_line(command));
+                }
+                _ => self.row(label, &line),
+            }
         }
     }
 
@@ -131,21 +232,31 @@ impl Screen<'_> {
         let objects = blocked.objects.iter().map(|object| self.place(object));
         self.rows(label, objects.collect(), self.limits.objects);
         self.row("  cause", &blocked.cause.summary);
-        if !blocked.cause.fix.0.is_empty() {
-            self.row("  fix", &blocked.cause.fix.to_string());
-        }
+        self.fix(&blocked.cause.fix);
     }
 
     fn footer(&mut self) {
-        let next = self.snapshot.next_command();
-        if next.is_some() || self.is_cut {
+        let snapshot = self.snapshot;
+        let (next, is_partial) = (snapshot.next_command(), !snapshot.omitted.is_empty());
+        if next.is_some() || self.is_cut || is_partial {
             self.text.push('\n');
         }
-        if self.is_cut {
+        let on_host = |command: &str| match &snapshot.agent.host {
+            Some(host) => format!("on {host}, run: {command}"),
+            None => command.into(),
+        };
+        if is_partial {
+            self.row("In full", &on_host("pilotlight status --all"));
+        } else if self.is_cut && snapshot.age.is_some() {
+            self.row(
+                "In full",
+                "pilotlight status --all, with the same kubeconfig",
+            );
+        } else if self.is_cut {
             self.row("In full", "pilotlight status --all");
         }
         if let Some(command) = next {
-            self.row("Next", command);
+            self.row("Next", &on_host(command));
         }
     }
 
@@ -160,38 +271,72 @@ impl Screen<'_> {
 
     /// `recover` takes paths relative to the asset folder too.
     fn short_path(&self, path: &Path) -> String {
-        let assets = &self.snapshot.state.settings.asset_dir;
+        let assets = &self.snapshot.asset_dir;
         let short = path.strip_prefix(assets).unwrap_or(path);
         short.display().to_string()
     }
+
+    fn short_paths(&self, text: &str) -> String {
+        match self.snapshot.asset_dir.as_str() {
+            "" => text.into(),
+            assets => text.replace(&format!("{assets}/"), ""),
+        }
+    }
 }
 
-fn headline(snapshot: &Snapshot) -> String {
-    let state = &snapshot.state;
-    let total = snapshot.phases().iter().map(|(.., length)| *length).sum();
-    let total = duration::show(total);
+pub fn headline(snapshot: &Snapshot) -> String {
+    let phases = snapshot.phases().into_iter();
+    let total = phases.fold(Duration::ZERO, |sum, (.., length)| {
+        sum.saturating_add(length)
+    });
+    let (total, phase) = (duration::show(total), snapshot.phase.name());
     match snapshot.standing() {
-        RunStatus::Running => format!("{} ({total} since the start)", state.phase.activity()),
-        RunStatus::Stopped => format!("Stopped in phase {}, unfinished", state.phase.name()),
-        RunStatus::Finished if state.abandoned.is_some() => format!("Torn down after {total}"),
-        RunStatus::Finished => format!("Finished: handed off after {total}"),
+        RunStatus::Running => format!("{} ({total} since the start)", snapshot.phase.activity()),
+        RunStatus::Stopped if snapshot.agent.silent => format!("Last heard from in phase {phase}"),
+        RunStatus::Stopped if snapshot.has_given_up() => {
+            format!("Stopped in phase {phase}: the run gave up")
+        }
+        RunStatus::Stopped => format!("Stopped in phase {phase}, unfinished"),
+        RunStatus::Finished if snapshot.is_handed_off() => {
+            format!("Finished: handed off after {total}")
+        }
+        RunStatus::Finished => {
+            format!("Torn down after {total}, on request: the hand-off was not proved")
+        }
         RunStatus::Abandoned => format!(
             "Torn down after {total}, with {} missing",
-            text::count(state.abandoned.unwrap_or(0), "object")
+            text::count(snapshot.abandoned.unwrap_or(0), "object")
         ),
     }
 }
 
-fn agent(snapshot: &Snapshot) -> String {
-    let (agent, progress) = (&snapshot.state.agent, &snapshot.progress);
-    let mut parts = vec![match (snapshot.agent_is_alive, &progress.failure) {
-        (true, _) => format!("running as process {}", agent.pid),
-        (false, _) if snapshot.is_over() => return "exited".into(),
-        (false, Some(failure)) => format!("NOT running: {failure}"),
-        (false, None) => "NOT running, and left no reason: killed, or the host rebooted".into(),
+/// Short enough to stand beside a bar.
+pub fn brief(snapshot: &Snapshot) -> String {
+    let objects = snapshot.progress.objects;
+    match snapshot.standing() {
+        RunStatus::Running if objects.total == 0 => snapshot.phase.activity().into(),
+        RunStatus::Running => format!("{}: {objects}", snapshot.phase.name()),
+        _ => headline(snapshot),
+    }
+}
+
+pub fn agent(snapshot: &Snapshot) -> String {
+    let (agent, progress) = (&snapshot.agent, &snapshot.progress);
+    let host = agent.host.as_ref().map(|host| format!(" on {host}"));
+    let host = host.unwrap_or_default();
+    let mut parts = vec![match (agent.alive, &progress.failure) {
+        (true, _) => format!("running as process {}{host}", agent.pid),
+        _ if snapshot.is_over() => return "exited".into(),
+        _ if agent.silent => format!("SILENT{host}: it has died, or cannot write to the API"),
+        // The failure is shown in full with its fix.
+        _ if progress.failure_fix.is_some() => format!("NOT running{host}: it failed"),
+        (_, Some(failure)) => format!("NOT running{host}: {failure}"),
+        (_, None) => "NOT running, and left no reason: killed, or the host rebooted".into(),
     }];
     parts.extend(agent.unit.as_ref().map(|unit| format!("unit {unit}")));
-    if progress.updated_at != jiff::Timestamp::UNIX_EPOCH {
+    if let Some(age) = snapshot.age {
+        parts.push(format!("last heard {} ago", duration::show(age)));
+    } else if progress.updated_at != jiff::Timestamp::UNIX_EPOCH {
         let age = between(progress.updated_at, snapshot.taken_at);
         parts.push(format!("last news {} ago", duration::show(age)));
     }
@@ -199,83 +344,4 @@ fn agent(snapshot: &Snapshot) -> String {
 }
 
 #[cfg(test)]
-mod tests {
-    use jiff::Timestamp;
-
-    use super::*;
-    use crate::state::{Phase, PhaseStart, Progress, State};
-
-    fn snapshot(phase: Phase, agent_is_alive: bool, abandoned: Option<usize>) -> Snapshot {
-        let start = |phase, second| PhaseStart {
-            phase,
-            at: Timestamp::from_second(second).unwrap(),
-        };
-        Snapshot {
-            state: State {
-                phase,
-                abandoned,
-                history: vec![start(Phase::Checking, 100), start(phase, 190)],
-                ..State::default()
-            },
-            progress: Progress::default(),
-            agent_is_alive,
-            taken_at: Timestamp::from_second(220).unwrap(),
-        }
-    }
-
-    #[test]
-    fn the_first_line_says_how_the_run_stands() {
-        let cases = [
-            (Phase::WaitingForApi, true, None, "Waiting for the API (2m "),
-            (Phase::Applying, false, None, "Stopped in phase applying"),
-            (
-                Phase::Finished,
-                false,
-                None,
-                "Finished: handed off after 1m30s",
-            ),
-            (
-                Phase::Finished,
-                false,
-                Some(2),
-                "Torn down after 1m30s, with 2",
-            ),
-        ];
-        for (phase, alive, abandoned, expected) in cases {
-            let screen = render(&snapshot(phase, alive, abandoned), false);
-            assert!(screen.starts_with(expected), "{screen}");
-        }
-    }
-
-    #[test]
-    fn a_clock_that_was_set_back_gives_no_negative_time() {
-        let mut snapshot = snapshot(Phase::Applying, true, None);
-        snapshot.taken_at = Timestamp::from_second(5).unwrap();
-        assert!(render(&snapshot, false).contains("checking 1m30s, applying 0s"));
-    }
-
-    #[test]
-    fn long_lists_are_cut_unless_all_is_asked_for() {
-        let mut snapshot = snapshot(Phase::Applying, true, None);
-        let object = |number| Located {
-            object: Some(format!("Widget/w{number}")),
-            file: "w\x1b[2J.yaml".into(),
-            line: Some(1),
-        };
-        let blocked = Blocked {
-            outcome: BlockedAs::Waiting,
-            cause: BlockedAs::Waiting
-                .cause("word ".repeat(30))
-                .with_fix("wait"),
-            objects: (0..50).map(object).collect(),
-        };
-        snapshot.progress.blocked = vec![blocked; 9];
-
-        let short = render(&snapshot, false);
-        assert!(short.contains("and 48 more") && short.contains("and 6 more causes"));
-        assert!(short.lines().all(|line| line.len() <= 80));
-        assert!(!short.contains('\x1b'));
-        let full = render(&snapshot, true);
-        assert!(full.contains("Widget/w49") && !full.contains("--all"));
-    }
-}
+mod tests;

@@ -1,21 +1,59 @@
-//! Where a run stands, from the state folder alone, so that it answers while the API does not.
+//! Where a run stands at one moment, whether it was read on the host or through the API.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
-use crate::state::{Phase, Progress, State, StateDir};
+use crate::json;
+use crate::state::progress::Stop;
+use crate::state::{Phase, PhaseStart, Progress, State, StateDir};
 
+/// A quiet agent publishes this often.
+pub const HEARTBEAT: Duration = Duration::from_secs(30);
+/// Three heartbeats, so that one restart of the API is not taken for the agent's death.
+const SILENCE: Duration = HEARTBEAT.saturating_mul(3);
+
+/// Its fields are part of `status -o json` and of the ConfigMap: add, but never change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Snapshot {
-    pub state: State,
+    pub phase: Phase,
+    pub history: Vec<PhaseStart>,
+    pub agent: Agent,
+    #[serde(flatten)]
     pub progress: Progress,
-    pub agent_is_alive: bool,
+    pub skipped: BTreeSet<String>,
+    /// Set if a person tore the run down: how many objects were missing then.
+    pub abandoned: Option<usize>,
+    pub asset_dir: String,
+    /// By the clock of the bootstrap host.
     pub taken_at: Timestamp,
+    /// How many entries the ConfigMap had no room for, by the key of their list.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub omitted: BTreeMap<String, usize>,
+    /// How long ago it was published, if it was read through the API.
+    #[serde(skip)]
+    pub age: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Agent {
+    pub alive: bool,
+    pub pid: u32,
+    pub unit: Option<String>,
+    pub command: String,
+    /// The bootstrap host's name, in a published snapshot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// It has missed its heartbeats without a last word, so it may be dead or only cut off.
+    pub silent: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum RunStatus {
     Running,
@@ -27,27 +65,69 @@ pub enum RunStatus {
 }
 
 impl Snapshot {
+    /// From the state folder alone, so that it answers while the API does not.
     pub fn take(dir: &StateDir) -> Result<Self, Failure> {
-        let state = dir.require()?;
-        Ok(Self {
-            agent_is_alive: dir.agent_is_alive(state.agent.pid),
-            progress: dir.progress(),
-            state,
+        // An agent that is seen to be gone has written all that it will, so the files come second.
+        let is_alive = dir.agent_is_alive(dir.require()?.agent.pid);
+        Ok(Self::of(&dir.require()?, dir.progress(), is_alive))
+    }
+
+    pub fn of(state: &State, progress: Progress, agent_is_alive: bool) -> Self {
+        Self {
+            phase: state.phase,
+            history: state.history.clone(),
+            agent: Agent {
+                alive: agent_is_alive,
+                pid: state.agent.pid,
+                unit: state.agent.unit.clone(),
+                command: state.agent.command.clone(),
+                ..Agent::default()
+            },
+            progress,
+            skipped: state.skipped.clone(),
+            abandoned: state.abandoned,
+            asset_dir: state.settings.asset_dir.display().to_string(),
             taken_at: Timestamp::now(),
-        })
+            omitted: BTreeMap::new(),
+            age: None,
+        }
+    }
+
+    /// A published snapshot, as it stands `age` later.
+    pub fn aged(mut self, age: Duration) -> Self {
+        self.age = Some(age);
+        self.taken_at = self.taken_at.checked_add(age).unwrap_or(self.taken_at);
+        self.agent.silent = self.agent.alive && age > SILENCE && !self.is_over();
+        self.agent.alive &= age <= SILENCE;
+        self
     }
 
     pub fn standing(&self) -> RunStatus {
-        match self.state.phase {
-            Phase::Finished if self.state.abandoned.unwrap_or(0) > 0 => RunStatus::Abandoned,
+        match self.phase {
+            Phase::Finished if self.abandoned.unwrap_or(0) > 0 => RunStatus::Abandoned,
             Phase::Finished => RunStatus::Finished,
-            _ if self.agent_is_alive => RunStatus::Running,
+            _ if self.agent.alive => RunStatus::Running,
             _ => RunStatus::Stopped,
         }
     }
 
     pub fn is_over(&self) -> bool {
-        self.state.phase == Phase::Finished
+        self.phase == Phase::Finished
+    }
+
+    /// Whether it ended on the gates' proof, and not on a person's word.
+    pub fn is_handed_off(&self) -> bool {
+        self.is_over() && self.abandoned.is_none()
+    }
+
+    /// Whether the agent has failed, and nothing but a person will start it again.
+    pub fn has_given_up(&self) -> bool {
+        self.standing() == RunStatus::Stopped
+            && match self.progress.stop {
+                Some(Stop::NeedsPerson) => true,
+                Some(Stop::Failed) => self.agent.unit.is_none(),
+                Some(Stop::Signal) | None => false,
+            }
     }
 
     /// Whether more than the time has changed.
@@ -58,15 +138,14 @@ impl Snapshot {
         };
         progress != earlier.progress
             || self.standing() != earlier.standing()
-            || self.state.phase != earlier.state.phase
-            || self.state.skipped != earlier.state.skipped
+            || self.phase != earlier.phase
+            || self.skipped != earlier.skipped
     }
 
     /// Each phase with its start and its length. That of the current phase runs until now.
     pub fn phases(&self) -> Vec<(Phase, Timestamp, Duration)> {
-        let history = &self.state.history;
-        let ends = history.iter().skip(1).map(|next| next.at);
-        history
+        let ends = self.history.iter().skip(1).map(|next| next.at);
+        self.history
             .iter()
             .zip(ends.chain([self.taken_at]))
             .filter(|(start, _)| start.phase != Phase::Finished)
@@ -74,9 +153,10 @@ impl Snapshot {
             .collect()
     }
 
-    /// The command that takes a person further, if the run needs one.
+    /// The command that takes a person further, if the run needs one. It runs on the host.
     pub fn next_command(&self) -> Option<&'static str> {
         match self.standing() {
+            RunStatus::Stopped if self.agent.silent => Some("pilotlight status"),
             RunStatus::Stopped => Some("pilotlight recover"),
             RunStatus::Running if self.progress.diagnosis().is_some() => Some("pilotlight doctor"),
             _ => None,
@@ -87,28 +167,13 @@ impl Snapshot {
         let phases = self.phases().into_iter().map(|(phase, at, length)| {
             json!({"phase": phase, "started_at": at, "seconds": length.as_secs_f64()})
         });
-        let (state, progress) = (&self.state, &self.progress);
-        json!({
-            "standing": self.standing(),
-            "phase": state.phase,
-            "phases": phases.collect::<Vec<_>>(),
-            "agent": {
-                "alive": self.agent_is_alive,
-                "pid": state.agent.pid,
-                "unit": state.agent.unit,
-                "command": state.agent.command,
-            },
-            "updated_at": progress.updated_at,
-            "objects": progress.objects,
-            "gates": progress.gates,
-            "blocked": progress.blocked,
-            "repairs": progress.repairs,
-            "skipped": state.skipped,
-            "abandoned": state.abandoned,
-            "obstacle": crate::diagnosis::as_cause::to_value(&progress.obstacle),
-            "failure": progress.failure,
-            "next": self.next_command(),
-        })
+        let mut document = json!(self);
+        json::set(&mut document, "standing", json!(self.standing()));
+        json::set(&mut document, "handed_off", self.is_handed_off().into());
+        json::set(&mut document, "gave_up", self.has_given_up().into());
+        json::set(&mut document, "phases", phases.collect());
+        json::set(&mut document, "next", self.next_command().into());
+        document
     }
 }
 

@@ -31,6 +31,11 @@ pub struct Request {
 }
 
 impl Request {
+    /// Whether it is for the ConfigMap in which a run publishes its progress.
+    pub fn is_publishing(&self) -> bool {
+        self.resource == "configmaps" && self.name == "pilotlight"
+    }
+
     pub fn is_write(&self) -> bool {
         !matches!(self.verb.as_str(), "get" | "list" | "watch") && !self.uri.contains("dryRun")
     }

@@ -1,0 +1,245 @@
+//! What is new in a snapshot, a line each. No I/O.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::screen;
+use super::snapshot::{RunStatus, Snapshot};
+use crate::diagnosis::{Cause, Key, Severity};
+use crate::failure::Failure;
+use crate::state::Phase;
+
+/// The `event` of a line of `wait -o json`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Topic {
+    /// Why the run cannot be seen, or that it can again.
+    Connection,
+    Agent,
+    Phase,
+    Objects,
+    Gate,
+    Cause,
+    Cured,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Change {
+    pub event: Topic,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+}
+
+/// Remembers what a reader has been told.
+#[derive(Default)]
+pub struct Changes {
+    last: Option<Snapshot>,
+    open: BTreeMap<Key, Cause>,
+    /// Each reason for not seeing the run. Behind a load balancer they come in turns.
+    unseen: Vec<String>,
+}
+
+impl Changes {
+    pub fn last(&self) -> Option<&Snapshot> {
+        self.last.as_ref()
+    }
+
+    pub fn unseen(&mut self, why: &Failure) -> Option<Change> {
+        if self.unseen.contains(&why.cause) {
+            return None;
+        }
+        self.unseen.push(why.cause.clone());
+        Some(Change {
+            event: Topic::Connection,
+            message: format!("Waiting: {why}"),
+            phase: None,
+            cause: None,
+        })
+    }
+
+    pub fn seen(&mut self, now: Snapshot) -> Vec<Change> {
+        let last = self.last.take();
+        let mut lines = Vec::new();
+        if !std::mem::take(&mut self.unseen).is_empty() && last.is_some() {
+            lines.push((Topic::Connection, "The run can be seen again".into(), None));
+        }
+        let news = course(last.as_ref(), &now).into_iter();
+        lines.extend(news.map(|(topic, message)| (topic, message, None)));
+
+        // A new agent has yet to look, so what it does not report is not thereby cured.
+        if last.is_some_and(|last| last.agent.pid != now.agent.pid) {
+            self.open.clear();
+        }
+        let causes = self.causes(&now).into_iter();
+        lines.extend(causes.map(|(topic, message, cause)| (topic, message, Some(cause))));
+
+        let phase = Some(now.phase);
+        self.last = Some(now);
+        let change = |(event, message, cause)| Change {
+            event,
+            message,
+            phase,
+            cause,
+        };
+        lines.into_iter().map(change).collect()
+    }
+
+    fn causes(&mut self, now: &Snapshot) -> Vec<(Topic, String, Cause)> {
+        let mut ended = std::mem::take(&mut self.open);
+        let mut began = Vec::new();
+        for cause in all_causes(now) {
+            let earlier = ended.remove(&cause.key());
+            if earlier.is_none() && !self.open.contains_key(&cause.key()) {
+                began.push((Topic::Cause, told(&cause), cause.clone()));
+            }
+            self.open.entry(cause.key()).or_insert(cause);
+        }
+        let lists = ["blocked", "causes", "warnings"];
+        if lists.iter().any(|list| now.omitted.contains_key(*list)) {
+            // They may only have been left out for want of room.
+            self.open.append(&mut ended);
+        }
+        let cured = ended
+            .into_values()
+            .filter(|cause| cause.severity != Severity::Note)
+            .map(|cause| {
+                let message = format!("No longer so: {}", cause.summary);
+                (Topic::Cured, message, cause)
+            });
+        cured.chain(began).collect()
+    }
+}
+
+/// What has changed about the agent, the phase, the counts and the gates.
+fn course(last: Option<&Snapshot>, now: &Snapshot) -> Vec<(Topic, String)> {
+    let mut news = Vec::new();
+    let is_stopped = |snapshot: &Snapshot| snapshot.standing() == RunStatus::Stopped;
+    let was_stopped = last.is_some_and(is_stopped);
+    let is_another = last.is_some_and(|last| last.agent.pid != now.agent.pid);
+    if now.standing() == RunStatus::Running && (was_stopped || is_another) {
+        news.push((Topic::Agent, "The agent is running again".into()));
+    }
+
+    // Phases can pass between two looks. A reader who comes late is told only the current one.
+    let phases: Vec<Phase> = match last {
+        Some(last) if last.phase <= now.phase => {
+            let all = now.history.iter().map(|start| start.phase);
+            all.filter(|phase| *phase > last.phase).collect()
+        }
+        _ => vec![now.phase],
+    };
+    let phases = phases.into_iter().filter(|phase| *phase != Phase::Finished);
+    news.extend(phases.map(|phase| (Topic::Phase, phase.activity().into())));
+
+    let objects = now.progress.objects;
+    if objects.total > 0 && last.is_none_or(|last| last.progress.objects != objects) {
+        news.push((Topic::Objects, objects.to_string()));
+    }
+    for gate in &now.progress.gates {
+        if last.is_none_or(|last| !last.progress.gates.contains(gate)) {
+            let verdict = if gate.holds { "holds" } else { "waits" };
+            let message = format!("Gate {} {verdict}: {}", gate.name, gate.detail);
+            news.push((Topic::Gate, message));
+        }
+    }
+    if is_stopped(now) && (!was_stopped || is_another) && !now.has_given_up() {
+        news.push((Topic::Agent, format!("The agent is {}", screen::agent(now))));
+    }
+    news
+}
+
+fn all_causes(snapshot: &Snapshot) -> Vec<Cause> {
+    let progress = &snapshot.progress;
+    let blocked = progress.blocked.iter().map(|blocked| Cause {
+        summary: blocked.headline(),
+        ..blocked.cause.clone()
+    });
+    let others = progress.causes.iter().chain(&progress.obstacle);
+    let others = others.chain(&progress.warnings).cloned();
+    others.chain(blocked).collect()
+}
+
+fn told(cause: &Cause) -> String {
+    if cause.fix.0.is_empty() {
+        return cause.statement();
+    }
+    format!("{}. Fix: {}", cause.statement(), cause.fix.in_one_line())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::state::PhaseStart;
+    use crate::status::examples::{rejected, running};
+
+    fn topics(changes: &mut Changes, snapshot: &Snapshot) -> Vec<Topic> {
+        let news = changes.seen(snapshot.clone());
+        news.iter().map(|change| change.event).collect()
+    }
+
+    fn stuck() -> Snapshot {
+        let mut snapshot = running(Phase::Applying);
+        snapshot.progress.blocked = vec![rejected("too long", 1)];
+        snapshot
+    }
+
+    #[test]
+    fn a_cause_is_told_once_and_again_when_it_ends_or_returns() {
+        let (mut changes, healthy) = (Changes::default(), running(Phase::Applying));
+        assert_eq!(topics(&mut changes, &stuck()), [Topic::Phase, Topic::Cause]);
+        assert_eq!(topics(&mut changes, &stuck()), []);
+        assert_eq!(topics(&mut changes, &healthy), [Topic::Cured]);
+        assert_eq!(topics(&mut changes, &stuck()), [Topic::Cause]);
+    }
+
+    #[test]
+    fn neither_a_restart_nor_a_cut_list_is_a_cure() {
+        let mut restarted = running(Phase::Applying);
+        restarted.agent.pid += 1;
+        let mut cut = running(Phase::Applying);
+        cut.omitted.insert("blocked".into(), 1);
+        for (next, expected) in [(restarted, vec![Topic::Agent]), (cut, vec![])] {
+            let mut changes = Changes::default();
+            changes.seen(stuck());
+            assert_eq!(topics(&mut changes, &next), expected);
+        }
+    }
+
+    #[test]
+    fn phases_that_passed_between_two_looks_are_told() {
+        let mut changes = Changes::default();
+        let mut snapshot = running(Phase::Applying);
+        changes.seen(snapshot.clone());
+        for phase in [Phase::HandingOff, Phase::TearingDown, Phase::Finished] {
+            let at = snapshot.taken_at;
+            snapshot.history.push(PhaseStart { phase, at });
+            snapshot.phase = phase;
+        }
+        assert_eq!(topics(&mut changes, &snapshot), [Topic::Phase; 2]);
+    }
+
+    #[test]
+    fn a_quiet_agent_is_no_news_and_a_silent_one_is() {
+        let mut changes = Changes::default();
+        let after = |seconds| running(Phase::Applying).aged(Duration::from_secs(seconds));
+        changes.seen(after(0));
+        assert_eq!(topics(&mut changes, &after(60)), []);
+        assert_eq!(topics(&mut changes, &after(100)), [Topic::Agent]);
+        assert_eq!(topics(&mut changes, &after(200)), []);
+        assert_eq!(topics(&mut changes, &after(1)), [Topic::Agent]);
+    }
+
+    #[test]
+    fn errors_that_come_in_turns_are_each_told_once() {
+        let mut changes = Changes::default();
+        let told = ["refused", "broke", "refused", "broke"]
+            .map(|why| changes.unseen(&Failure::failed(why)).is_some());
+        assert_eq!(told, [true, true, false, false]);
+    }
+}

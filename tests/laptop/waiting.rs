@@ -1,0 +1,205 @@
+//! `wait`.
+
+use std::net::Ipv4Addr;
+
+use lab::objects::{config_map, path_of, pod};
+use lab::pki::{Authority, Subject};
+use lab::process::Signal;
+use lab::{Cluster, Host, Options};
+use serde_json::{Value, json};
+
+use crate::scene::*;
+
+#[test]
+fn it_follows_a_run_from_before_the_api_to_after_its_move() {
+    let cluster = Cluster::start_with(Options {
+        api_down: true,
+        ..Options::default()
+    });
+    let (host, laptop) = (Host::new(BINARY, &cluster), Host::new(BINARY, &cluster));
+    let mut afar = from_afar(&laptop, &["wait"]);
+    let mut here = host.run(&["wait"]);
+    afar.wait_for_output("connection refused");
+    here.wait_for_output("no run is recorded");
+
+    cluster.api_server.start();
+    afar.wait_for_output("no run has published");
+    let master = cluster.add_api_server(Ipv4Addr::new(127, 0, 0, 2), &[]);
+    let admin = Subject::user("agent", "system:masters");
+    let admin = cluster.authority.issue(&admin);
+    host.write(
+        "auth/kubeconfig",
+        cluster.authority.kubeconfig(master.url(), &admin),
+    );
+    host.write_static_pod("api.yaml", pod("kube-system", "api"));
+    spoil(&host);
+    let mut agent = host.start(&[NO_GATES, "--tear-down-termination-timeout=10m"]);
+    afar.wait_for_output("typo.yaml");
+    here.wait_for_output("typo.yaml");
+
+    mend(&host);
+    afar.wait_for_output("Removing the temporary control plane");
+    assert!(afar.is_running(), "teardown has only begun");
+    cluster.api_server.kill();
+    agent.expect_exit(0);
+    lab::until("it has missed the API", || {
+        afar.lines_with("connection refused").len() > 1
+    });
+    // As a load balancer would, the name now leads to a server that has the masters' data.
+    cluster.api_server.start();
+
+    for run in [&mut afar, &mut here] {
+        let parts = ["typo.yaml", "No longer so", "Finished: handed off"];
+        assert_in_order(&run.expect_exit(0).stdout(), &parts);
+        assert!(!run.output().contains('\x1b'));
+    }
+    assert_in_order(&afar.stdout(), &["Removing", "cannot read", "handed off"]);
+}
+
+#[test]
+fn a_wrong_certificate_is_named_and_a_corrected_kubeconfig_is_the_cure() {
+    let scene = Scene::new();
+    scene.host.start(&[NO_GATES]).expect_exit(0);
+    let earlier = Authority::new(&Subject::named("an-earlier-install"));
+    let admin = earlier.issue(&Subject::user("admin", "system:masters"));
+    scene
+        .laptop
+        .connect(&earlier.kubeconfig(CLUSTER.url(), &admin));
+
+    from_afar(&scene.laptop, &["wait", "--timeout=1s"])
+        .expect_exit(1)
+        .assert_said(&["never seen"]);
+    let mut wait = from_afar(&scene.laptop, &["wait"]);
+    wait.wait_for_output("certificate");
+    scene.laptop.connect(&CLUSTER.kubeconfig_for("corrected"));
+    wait.expect_exit(0);
+    assert_eq!(wait.lines_with("certificate").len(), 1, "{}", wait.output());
+}
+
+#[test]
+fn a_timeout_ends_with_the_causes_and_json_is_a_line_each() {
+    let scene = Scene::new();
+    let mut agent = scene.start_stuck();
+    let mut text = from_afar(&scene.laptop, &["wait", "--timeout=5s"]);
+    let mut json = from_afar(&scene.laptop, &["wait", "-o", "json"]);
+    let parts = [
+        "typo.yaml",
+        "Timed out after 5s",
+        "Rejected",
+        "typo.yaml",
+        "fix",
+    ];
+    assert_in_order(&text.expect_exit(1).stdout(), &parts);
+
+    json.wait_for_output("typo.yaml");
+    mend(&scene.host);
+    agent.expect_exit(0);
+    let output = json.expect_exit(0).stdout();
+    let lines = output
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap());
+    let lines: Vec<Value> = lines.collect();
+    assert!(lines.iter().all(|line| line["version"] == 1), "{output}");
+    let rejections = |event: &str| {
+        let is_it = |line: &&Value| line["event"] == event && line["cause"]["severity"] == "error";
+        lines.iter().filter(is_it).count()
+    };
+    assert_eq!(
+        (rejections("cause"), rejections("cured")),
+        (1, 1),
+        "{output}"
+    );
+    let end = lines.last().unwrap();
+    assert_eq!(end["outcome"], "handed-off");
+    assert_eq!(end["status"]["objects"]["done"], 1);
+}
+
+#[test]
+fn a_run_that_gave_up_ends_the_wait_with_its_cause() {
+    for (flag, exit) in [("--strict", 3), ("--assets-create-timeout=5s", 1)] {
+        let scene = Scene::new();
+        spoil(&scene.host);
+        let mut afar = from_afar(&scene.laptop, &["wait"]);
+        scene.host.start(&[NO_GATES, flag]).expect_exit(exit);
+        for run in [&mut afar, &mut scene.host.run(&["wait"])] {
+            assert_in_order(&run.expect_exit(3).stdout(), &["gave up", "typo.yaml"]);
+        }
+    }
+}
+
+#[test]
+fn a_reboot_is_waited_out() {
+    let scene = Scene::new();
+    let mut agent = scene.start_stuck();
+    let mut wait = from_afar(&scene.laptop, &["wait"]);
+    agent.signal(Signal::SIGTERM);
+    agent.wait();
+    wait.wait_for_output("stopped by SIGTERM");
+    mend(&scene.host);
+    scene.host.start(&[NO_GATES]).expect_exit(0);
+    wait.expect_exit(0);
+}
+
+#[test]
+fn a_teardown_on_request_is_no_hand_off() {
+    let scene = Scene::new();
+    let flags = ["--required-pods=kube-system/never", "--masters=0"];
+    scene
+        .host
+        .write_manifest("one.yaml", config_map("default", &scene.host.user));
+    let mut agent = scene.host.start(&flags);
+    agent.until("nothing is missing", || published()["objects"]["done"] == 1);
+    scene
+        .host
+        .run(&["recover", "teardown", "--yes"])
+        .expect_exit(0);
+    agent.wait();
+    for mut run in [
+        scene.host.run(&["wait"]),
+        from_afar(&scene.laptop, &["wait"]),
+    ] {
+        run.expect_exit(3).assert_said(&["on request", "NOT met"]);
+        assert!(!run.output().contains("handed off"));
+    }
+}
+
+/// Stores `status` as if the agent had, so many seconds ago.
+fn leave_behind(status: &Value, seconds_ago: u64) {
+    let mut live = CLUSTER.live(&the_config_map()).unwrap();
+    live["data"]["status.json"] = status.to_string().into();
+    let path = format!("{}?fieldManager=pilotlight", path_of(&live));
+    let mut live = CLUSTER.request("PUT", &path, Some(&live)).success();
+    let then = jiff::Timestamp::now() - std::time::Duration::from_secs(seconds_ago);
+    live["metadata"]["managedFields"][0]["time"] = format!("{then:.0}").into();
+    // The server drops an update that changes nothing but that time.
+    live["metadata"]["labels"] = json!({"before": live["metadata"]["resourceVersion"]});
+    CLUSTER
+        .request("PUT", &path_of(&live), Some(&live))
+        .success();
+}
+
+#[test]
+fn silence_is_judged_by_the_servers_clock_and_is_never_a_hand_off() {
+    let scene = Scene::new();
+    scene.start_stuck().kill();
+    let mut status = published();
+
+    // A host that boots with its clock in the past is not thereby dead.
+    status["taken_at"] = json!("2001-01-01T00:00:00Z");
+    leave_behind(&status, 0);
+    let standing = || {
+        from_afar(&scene.laptop, &["status", "-o", "json"])
+            .expect_exit(0)
+            .json()
+    };
+    assert_eq!(standing()["standing"], "running");
+
+    leave_behind(&status, 600);
+    assert_eq!(standing()["agent"]["silent"], true);
+    let mut wait = from_afar(&scene.laptop, &["wait"]);
+    wait.wait_for_output("SILENT");
+
+    status["phase"] = json!("tearing-down");
+    leave_behind(&status, 600);
+    wait.expect_exit(1).assert_said(&["teardown began"]);
+}
