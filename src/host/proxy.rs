@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use http::Uri;
-use hyper_util::client::proxy::matcher::Matcher;
+use ipnet::IpNet;
 
 /// The proxy URL for `server`, which may hold a password. Loopback is never proxied.
 pub fn from_environment(server: &Uri) -> Option<String> {
@@ -42,19 +42,18 @@ fn covers(entry: &str, server: &Uri) -> bool {
     if entry == "*" {
         return true;
     }
-    if entry.contains('/') {
-        // The matcher is asked only about networks: its rules for names are curl's.
-        let matcher = Matcher::builder().all("http://proxy.invalid").no(entry);
-        return matcher.build().intercept(server).is_none();
+    let host = host_of(server).to_lowercase();
+    let address = host.parse::<IpAddr>().map(|address| address.to_canonical());
+    if let Ok(network) = entry.parse::<IpNet>() {
+        return address.is_ok_and(|address| network.contains(&address));
     }
     let (name, port) = split_port(entry);
     if name.is_empty() || port.is_some_and(|port| port != port_of(server).to_string()) {
         return false;
     }
-    let host = host_of(server).to_lowercase();
-    if let Ok(address) = host.parse::<IpAddr>() {
+    if let Ok(address) = address {
         let listed = name.parse::<IpAddr>();
-        return listed.is_ok_and(|listed| listed.to_canonical() == address.to_canonical());
+        return listed.is_ok_and(|listed| listed.to_canonical() == address);
     }
     // With a leading dot, an entry stands for the subdomains alone.
     match name.strip_prefix("*.").or(name.strip_prefix('.')) {

@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::error::Error;
 use std::time::Duration;
 
 use http::header::{AUTHORIZATION, HeaderMap, LOCATION};
@@ -13,6 +12,7 @@ use super::access::Access;
 use super::registries::Source;
 use super::unavailable::{Unavailable, UnavailableKind as Kind};
 use crate::host::proxy;
+use crate::host::tls::{self, Limit};
 use crate::text;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
@@ -170,11 +170,13 @@ impl<'a> Transport<'a> {
         } else {
             server_of(url)
         };
-        match tls_error(&error) {
+        match tls::error_within(&error) {
             Some(rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType)) => {
                 self.plain_http(format!("{server} speaks plain HTTP, not TLS"), &server)
             }
-            Some(rustls::Error::InvalidCertificate(flaw)) => self.untrusted(&server, flaw),
+            Some(error @ rustls::Error::InvalidCertificate(flaw)) => {
+                self.untrusted(&server, flaw, Limit::behind(error))
+            }
             Some(other) => Unavailable::other(
                 format!("TLS with {server} failed: {other}"),
                 format!(
@@ -211,7 +213,12 @@ impl<'a> Transport<'a> {
         Unavailable::new(Kind::PlainHttp, cause, fix)
     }
 
-    fn untrusted(&self, server: &str, flaw: &CertificateError) -> Unavailable {
+    fn untrusted(
+        &self,
+        server: &str,
+        flaw: &CertificateError,
+        limit: Option<Limit>,
+    ) -> Unavailable {
         use CertificateError::*;
         let ca_file = self.access.trust.folder_of(server).join("ca.crt");
         let add_ca = format!("put the certificate of its CA in {}", ca_file.display());
@@ -224,13 +231,16 @@ impl<'a> Transport<'a> {
                 "use a name that is among its subject alternative names, or issue a new one",
             ),
             UnknownIssuer | BadSignature => ("is signed by an unknown CA".into(), add_ca.as_str()),
-            // rustls has no variants for these two.
-            Other(why) if why.to_string().contains("CaUsedAsEndEntity") => {
+            _ if limit == Some(Limit::AuthorityAsServer) => {
                 ("is self-signed, or a CA's own".into(), add_ca.as_str())
             }
-            Other(why) if why.to_string().contains("UnsupportedCertVersion") => (
+            _ if limit == Some(Limit::Version1) => (
                 "is of version 1, which cannot name a server".into(),
                 "issue one with a subject alternative name, or mark the registry insecure",
+            ),
+            _ if limit == Some(Limit::Signature) => (
+                "is signed in a way that pilotlight lacks, such as by a P-521 key".into(),
+                Limit::Signature.fix(),
             ),
             other => (format!("is not trusted: {other}"), add_ca.as_str()),
         };
@@ -259,19 +269,6 @@ fn redirection(response: &Response) -> Option<Url> {
     }
     let location = response.headers().get(LOCATION)?.to_str().ok()?;
     response.url().join(location).ok()
-}
-
-fn tls_error<'e>(mut error: &'e (dyn Error + 'static)) -> Option<&'e rustls::Error> {
-    loop {
-        if let Some(found) = error.downcast_ref() {
-            return Some(found);
-        }
-        // The `source` of an I/O error skips the error that it wraps.
-        error = match error.downcast_ref::<std::io::Error>() {
-            Some(io_error) => io_error.get_ref()?,
-            None => error.source()?,
-        };
-    }
 }
 
 fn no_dns(name: &str, cause: &str) -> Unavailable {

@@ -83,7 +83,7 @@ fn a_token_file_beats_a_token_which_stands_in_while_it_is_missing() {
     laptop.log_in(json!({"token": token, "tokenFile": "token"}));
     laptop.expect_stored(&mut laptop.apply(&[]));
 
-    laptop.write("token", token);
+    laptop.write("token", format!("\u{feff}{token}\r\n"));
     laptop.log_in(json!({"token": "stale", "tokenFile": "token"}));
     laptop.expect_stored(&mut laptop.apply(&[]));
 }

@@ -19,7 +19,7 @@ use super::Api;
 use crate::failure::Failure;
 use crate::host::proxy;
 use crate::json::Lenient;
-use crate::text;
+use crate::{manifest, text};
 use merged::{Merged, Section};
 pub use source::ClusterFlags;
 use source::Source;
@@ -76,7 +76,7 @@ impl Kubeconfig {
         Self::read(&Source {
             files: vec![path.into()],
             context: None,
-            runs_plugins: false,
+            is_of_assets: true,
         })
     }
 
@@ -109,6 +109,7 @@ impl Kubeconfig {
         let cluster = merged.named("cluster", context.fields["cluster"].text())?;
         let user = match context.text("user") {
             Some(name) => merged.named("user", &name)?,
+            None if source.is_of_assets => return Err(context.error("its context names no user")),
             None => Section {
                 fields: &Value::Null,
                 ..context
@@ -126,7 +127,7 @@ impl Kubeconfig {
         config.auth_info = credentials(user, token.as_deref(), &certificate, &key);
         // As in client-go, any other credential makes a plugin needless.
         if token.is_none() && key.is_empty() && config.auth_info.password.is_none() {
-            config.auth_info.exec = plugin(user, source.runs_plugins)?.map(|plugin| ExecConfig {
+            config.auth_info.exec = plugin(user, !source.is_of_assets)?.map(|plugin| ExecConfig {
                 cluster: Some(told_to_plugin(cluster, &authority)),
                 ..plugin
             });
@@ -199,12 +200,12 @@ fn token(user: Section) -> Result<Option<String>, KubeconfigError> {
     let Some(path) = user.text("tokenFile") else {
         return Ok(user.text("token"));
     };
-    let from_file =
-        user.linked(&path)
-            .and_then(|bytes| match String::from_utf8_lossy(&bytes).trim() {
-                "" => Err(user.error(format!("its tokenFile {path} is empty"))),
-                token => Ok(token.to_string()),
-            });
+    let from_file = user.linked(&path).and_then(|bytes| {
+        match manifest::decode(&bytes).as_deref().map(str::trim) {
+            Ok("") | Err(_) => Err(user.error(format!("its tokenFile {path} holds no token"))),
+            Ok(token) => Ok(token.to_string()),
+        }
+    });
     from_file
         .or_else(|error| user.text("token").ok_or(error))
         .map(Some)

@@ -44,7 +44,7 @@ impl ClusterFlags {
         Ok(Kubeconfig::read(&Source {
             files,
             context: self.context.clone().filter(|name| !name.is_empty()),
-            runs_plugins: true,
+            is_of_assets: false,
         })?)
     }
 
@@ -61,7 +61,8 @@ pub struct Source {
     pub files: Vec<PathBuf>,
     /// In place of the current context.
     pub context: Option<String>,
-    pub runs_plugins: bool,
+    /// `start` must be able to use it, so it needs a user, and one without a plugin.
+    pub is_of_assets: bool,
 }
 
 fn usual_files(variable: &OsStr, home: Option<&Path>) -> Vec<PathBuf> {
