@@ -6,6 +6,7 @@ use std::path::Path;
 
 use tokio::sync::Notify;
 
+use crate::manifest::ObjectId;
 use crate::plan::Step;
 
 #[derive(Default)]
@@ -32,7 +33,15 @@ impl Controls {
 
     pub(super) fn skips(&self, step: &Step) -> bool {
         let skipped = self.skipped.borrow();
-        !skipped.is_empty()
-            && (skipped.contains(&step.id.qualified()) || self.skips_file(&step.object.file))
+        if skipped.is_empty() {
+            return false;
+        }
+        // A run that version 0.1.0 began knew an object with `generateName` by another name.
+        let former = step.object.name_by_position().map(|name| ObjectId {
+            name,
+            ..step.id.clone()
+        });
+        let mut ids = former.iter().chain([&step.id]);
+        ids.any(|id| skipped.contains(&id.qualified())) || self.skips_file(&step.object.file)
     }
 }

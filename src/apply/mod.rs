@@ -2,24 +2,30 @@
 
 mod admission;
 mod controls;
-mod narrator;
+pub mod generated;
+mod notices;
 mod observer;
 mod outcome;
 mod planning;
+mod progress;
+mod publishing;
 mod readiness;
+mod remarks;
 pub mod repairing;
+mod retry_groups;
 mod schedule;
+mod sending;
 mod status;
+mod throttle;
 mod unquoted;
+mod waits;
 mod write;
 
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::future::LocalBoxFuture;
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
-
+use futures_util::StreamExt;
 use tokio::time::{Instant, sleep_until};
 
 use crate::cluster::Api;
@@ -28,23 +34,22 @@ use crate::duration;
 use crate::failure::Failure;
 use crate::host::changes::Changes;
 use crate::host::manifests::Manifests;
-use crate::manifest::GroupKind;
-use crate::plan::Stage;
-use crate::report::{Event, Kind, Reporter};
+use crate::manifest::ObjectId;
+use crate::plan::Step;
+use crate::report::{Event, Kind, Notice, Reporter};
 use crate::state::progress::Counts;
 pub use controls::Controls;
-use narrator::Narrator;
-use observer::Observer;
-use outcome::Outcome;
+use generated::StoredNames;
+use publishing::Publisher;
 use readiness::Readiness;
-use schedule::{ObjectState, Schedule, Wait};
+use schedule::{ObjectState, Schedule};
+use sending::Session;
 pub use status::overwrite_status;
-use write::{Job, Notes};
+use waits::Waits;
 
 const TICK: Duration = Duration::from_millis(250);
-const RECONSIDER_EVERY: Duration = Duration::from_secs(60);
-/// The server validates against a changed CRD a moment after the watch announces it.
-const AFTER_CRD_CHANGE: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(2500)];
+/// Publishing goes through every object that is not done, so with many it comes less often.
+const TICK_PER_OBJECT: Duration = Duration::from_micros(200);
 
 /// What to do when only rejected objects are left.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,21 +58,23 @@ pub enum OnRejection {
     GiveUp,
 }
 
-type Jobs = FuturesUnordered<LocalBoxFuture<'static, (usize, (Outcome, Notes))>>;
-
 pub struct Engine {
     settings: ApplySettings,
+    concurrency: usize,
     on_rejection: OnRejection,
     manifests: Manifests,
     changes: Changes,
     controls: Rc<Controls>,
     reporter: Reporter,
-    narrator: Narrator,
+    publisher: Publisher,
     schedule: Schedule,
+    duplicates: Vec<Notice>,
+    stored_names: Rc<StoredNames>,
+    /// The objects with `generateName` that the server has under another name than the plan's.
+    renamed: HashMap<ObjectId, Step>,
     /// The plan is out of date. It is made anew once no write is in flight.
     replan: bool,
-    /// When to try rejected objects again: those of some kinds, or all.
-    second_looks: Vec<(Instant, Option<Vec<GroupKind>>)>,
+    has_broken_file: bool,
     created: usize,
     announced: Option<Counts>,
 }
@@ -84,15 +91,19 @@ impl Engine {
         changes.watch(&manifests);
         Self {
             settings: settings.clone(),
+            concurrency: usize::from(settings.concurrency),
             on_rejection,
             manifests,
             changes,
             controls,
             reporter: reporter.clone(),
-            narrator: Narrator::new(reporter),
+            publisher: Publisher::new(reporter),
             schedule: Schedule::default(),
+            duplicates: Vec::new(),
+            stored_names: Rc::default(),
+            renamed: HashMap::new(),
             replan: true,
-            second_looks: Vec::new(),
+            has_broken_file: false,
             created: 0,
             announced: None,
         }
@@ -102,49 +113,53 @@ impl Engine {
     /// against the same server or another.
     pub async fn run(&mut self, api: &Api) -> Result<(), Failure> {
         let started = Instant::now();
-        let mut observer = Observer::start(api);
-        let mut jobs = Jobs::new();
+        let mut session = Session::start(api, self.concurrency);
         let mut next_tick = started;
         let mut published = None;
         self.replan = true;
-        self.second_looks = vec![(started + RECONSIDER_EVERY, None)];
 
         loop {
-            if self.replan && jobs.is_empty() {
+            if self.replan && session.jobs.is_empty() {
                 if self.controls.retry.get() {
-                    observer = Observer::start(api);
+                    session = Session::start(api, self.concurrency);
                 }
                 self.plan();
                 published = None;
             }
-            self.advance(&mut observer, &mut jobs);
+            let looks = Instant::now() >= self.next_look(&session);
+            if looks {
+                self.look(&mut session);
+            }
+            if self.must_stop() {
+                return self.conclude(&session, started);
+            }
+            self.send(&mut session);
 
-            if self.is_over(&observer) {
+            if looks && self.is_over(&session) {
                 // A last look, so that a file saved a moment ago is not left behind.
                 if !self.reload() {
-                    return self.conclude(&observer, started);
+                    return self.conclude(&session, started);
                 }
                 continue;
             }
             if Instant::now() >= next_tick {
-                next_tick = Instant::now() + TICK;
-                let is_settling =
-                    self.narrator.has_unsaid() || self.readiness(&observer).has_stragglers();
-                let revision = Some((self.schedule.revision, observer.revision(), is_settling));
-                if std::mem::replace(&mut published, revision) != revision || is_settling {
-                    self.publish(&observer);
+                let revision = Some((self.schedule.revision, session.observer.revision()));
+                if published != revision {
+                    self.publish(&session);
                 }
+                // A brief wait becomes a cause just by lasting.
+                published = revision.filter(|_| !session.has_brief_waits);
+                self.publisher.tell_if_settled();
+                let objects = self.schedule.unfinished_count() as u32;
+                next_tick = Instant::now() + TICK.max(TICK_PER_OBJECT * objects);
             }
 
-            let due = self
-                .schedule
-                .next_due()
-                .map_or(next_tick, |due| due.min(next_tick));
+            let due = self.next_due(&session).min(next_tick);
             tokio::select! {
-                Some((position, (outcome, notes))) = jobs.next() => {
-                    self.record(&observer, position, outcome, notes)?;
+                Some((position, attempt)) = session.jobs.next() => {
+                    self.record(&mut session, position, attempt);
                 }
-                () = observer.wake.notified() => {}
+                () = session.observer.wake.notified() => session.has_news = true,
                 () = self.controls.changed.notified() => self.replan = true,
                 () = self.changes.next() => drop(self.reload()),
                 () = sleep_until(due) => {}
@@ -170,170 +185,67 @@ impl Engine {
         }
     }
 
-    /// The objects that the server is believed to have.
-    pub fn stored(&self) -> impl Iterator<Item = &crate::plan::Step> {
+    /// The objects that the server is believed to have, under the names that they have there.
+    pub fn stored(&self) -> impl Iterator<Item = &Step> {
         let entries = self.schedule.entries().iter();
         entries
             .filter(|entry| matches!(entry.state, ObjectState::Done { .. }))
-            .map(|entry| &entry.step)
+            .map(|entry| self.renamed.get(&entry.step.id).unwrap_or(&entry.step))
     }
 
     /// Forgets what is done, for a server that has lost its data. The next run sends everything.
     pub fn start_over(&mut self) {
         self.schedule = Schedule::default();
+        self.renamed.clear();
         (self.created, self.announced) = (0, None);
     }
 
-    fn readiness<'a>(&'a self, observer: &'a Observer) -> Readiness<'a> {
+    fn readiness<'a>(&'a self, session: &'a Session) -> Readiness<'a> {
         Readiness {
             schedule: &self.schedule,
-            observer,
+            observer: &session.observer,
         }
     }
 
-    /// Frees what no longer waits, and starts every write whose turn it is.
-    fn advance(&mut self, observer: &mut Observer, jobs: &mut Jobs) {
-        let now = Instant::now();
-        self.take_second_looks(observer, now);
-        self.schedule.tick(now);
-        for wait in self.readiness(observer).ended_waits() {
-            self.schedule.release(&wait);
-        }
-
-        if self.replan || !observer.has_answered() {
-            return;
-        }
-
-        let concurrency = usize::from(self.settings.concurrency);
-        while let Some(position) = self.schedule.next(concurrency) {
-            let (readiness, entry) = (self.readiness(observer), &self.schedule.entries()[position]);
-            let step = &entry.step;
-            if (concurrency == 1 || step.stage == Stage::Admission) && readiness.has_stragglers() {
-                break;
-            }
-            if let Some(wait) = readiness.obstacle(entry) {
-                self.schedule
-                    .settle(position, ObjectState::Waiting(wait), now);
-                continue;
-            }
-            let crd = observer
-                .crd(&step.id.kind)
-                .filter(|crd| crd.serves(&step.object.api_version));
-            let job = Job {
-                api: observer.api.clone(),
-                discovery: observer.discovery.clone(),
-                schemas: observer.schemas.clone(),
-                resource: crd.map(|crd| crd.resource(&step.object.api_version)),
-                id: step.id.clone(),
-                object: step.object.clone(),
-                repair: self.settings.repair,
-                validation: self.settings.validate,
-            };
-            jobs.push(
-                job.run()
-                    .map(move |result| (position, result))
-                    .boxed_local(),
-            );
-            self.schedule
-                .launch(position, crd.is_some_and(observer::Crd::is_new));
-        }
+    fn must_stop(&self) -> bool {
+        let has_rejects = self.schedule.has_rejects() || self.has_broken_file;
+        self.settings.strict && !self.replan && has_rejects
     }
 
-    fn take_second_looks(&mut self, observer: &mut Observer, now: Instant) {
-        let changed = observer.refresh();
-        if !changed.is_empty() {
-            self.second_looks
-                .extend(AFTER_CRD_CHANGE.map(|pause| (now + pause, Some(changed.clone()))));
-        }
-        for (_, kinds) in self
-            .second_looks
-            .extract_if(.., |(due, _)| *due <= now)
-            .collect::<Vec<_>>()
-        {
-            self.schedule
-                .reconsider(|kind| kinds.as_ref().is_none_or(|kinds| kinds.contains(kind)));
-            if kinds.is_none() {
-                observer.schemas.forget();
-                self.second_looks.push((now + RECONSIDER_EVERY, None));
-            }
-        }
-    }
-
-    fn record(
-        &mut self,
-        observer: &Observer,
-        position: usize,
-        outcome: Outcome,
-        notes: Notes,
-    ) -> Result<(), Failure> {
-        let entry = &self.schedule.entries()[position];
-        self.created += usize::from(outcome == Outcome::Done && !notes.existed);
-        self.narrator.notes(entry, notes);
-        let now = Instant::now();
-        let state = match outcome {
-            Outcome::Done => ObjectState::Done { at: now },
-            Outcome::Later(delay) => ObjectState::Delayed(Rc::new(delay)),
-            Outcome::KindMissing => {
-                let api_version = entry.step.object.api_version.clone();
-                ObjectState::Waiting(Wait::Kind {
-                    api_version,
-                    kind: entry.step.id.kind.clone(),
-                })
-            }
-            Outcome::Rejected(diagnosis) => {
-                self.narrator
-                    .rejection(&narrator::locate(entry), &diagnosis);
-                ObjectState::Rejected(diagnosis)
-            }
-        };
-        let stops = self.settings.strict && matches!(state, ObjectState::Rejected(_));
-        self.schedule.settle(position, state, now);
-        if stops {
-            return Err(rejection_failure(self.publish(observer)));
-        }
-        Ok(())
-    }
-
-    fn is_over(&self, observer: &Observer) -> bool {
-        let has_rejects = || {
-            let mut entries = self.schedule.entries().iter();
-            entries.any(|entry| matches!(entry.state, ObjectState::Rejected(_)))
-                || !self.broken_files().is_empty()
-        };
-        // Later rejections end a strict run as they come in.
-        if self.settings.strict && self.schedule.revision == 0 && !self.replan && has_rejects() {
-            return true;
-        }
-        if self.replan || !self.schedule.is_at_rest() {
+    fn is_over(&self, session: &Session) -> bool {
+        if self.replan || !self.schedule.is_at_rest() || self.awaits_a_writer() {
             return false;
         }
         match self.on_rejection {
-            OnRejection::GiveUp => self
-                .schedule
-                .waits()
-                .all(|(wait, _)| self.readiness(observer).is_dead_end(wait)),
-            OnRejection::WaitForAnEdit => self.schedule.open().next().is_none() && !has_rejects(),
+            OnRejection::GiveUp => {
+                let readiness = self.readiness(session);
+                let mut waits = Waits::new(&readiness);
+                self.schedule
+                    .waits()
+                    .all(|(wait, _)| waits.is_dead_end(wait))
+            }
+            OnRejection::WaitForAnEdit => {
+                self.schedule.unfinished_count() == 0 && !self.has_broken_file
+            }
         }
     }
 
-    fn publish(&mut self, observer: &Observer) -> Counts {
-        let files = self.manifests.files().filter(|file| file.problem.is_some());
-        let (skipped, broken): (Vec<_>, Vec<_>) =
-            files.partition(|file| self.controls.skips_file(&file.path));
-        self.narrator.publish(
-            &Readiness {
-                schedule: &self.schedule,
-                observer,
-            },
-            &broken,
-            skipped.len(),
-        )
+    fn publish(&mut self, session: &Session) -> Counts {
+        let (counts, blocked) = self.survey(&self.readiness(session));
+        let mut notices = self.duplicates.clone();
+        notices.extend(notices::of_blocked(&blocked, |path| {
+            self.manifests.has_vanished(path)
+        }));
+        self.publisher.publish(counts, blocked, notices);
+        counts
     }
 
-    fn conclude(&mut self, observer: &Observer, started: Instant) -> Result<(), Failure> {
-        let counts = self.publish(observer);
+    fn conclude(&mut self, session: &Session, started: Instant) -> Result<(), Failure> {
+        let counts = self.publish(session);
+        self.publisher.tell();
         if counts.missing() > 0 {
-            return Err(rejection_failure(counts));
+            let cause = format!("not everything was applied: {counts}");
+            return Err(Failure::needs_person(cause));
         }
         if self.announced.replace(counts) != Some(counts) {
             let (took, created) = (
@@ -349,8 +261,4 @@ impl Engine {
         }
         Ok(())
     }
-}
-
-fn rejection_failure(counts: Counts) -> Failure {
-    Failure::needs_person(format!("not everything was applied: {counts}"))
 }

@@ -1,7 +1,7 @@
 //! What the cluster has now, as far as objects can wait for it. Watches keep it current.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 
 use super::repairing::Schemas;
 use crate::cluster::discovery::{Discovery, Resource};
+use crate::cluster::views::AggregatedApi;
 use crate::cluster::{API_SERVICES, Api, CRDS, Query, Watch, endpoints};
 use crate::json::Lenient;
 use crate::manifest::{GroupKind, ObjectId, kinds};
@@ -82,18 +83,24 @@ impl Crd {
     }
 }
 
-/// `None` for an API that the server itself serves; for an aggregated one, why it is down.
-type Aggregated = Option<Result<(), String>>;
+/// The APIService of an aggregated API.
+#[derive(Clone, PartialEq)]
+pub struct ApiService {
+    pub name: String,
+    pub available: Result<(), String>,
+    /// The server has looked at it at least once.
+    pub is_checked: bool,
+}
 
-fn aggregated(service: &Value) -> Aggregated {
-    let availability = if service.condition_holds("Available") {
-        Ok(())
-    } else {
-        Err(service.condition_reason("Available", "not checked yet"))
-    };
-    service["spec"]["service"]
-        .is_object()
-        .then_some(availability)
+impl ApiService {
+    /// `None` for an API that the server itself serves.
+    fn of(service: &Value) -> Option<Self> {
+        Some(Self {
+            name: service["metadata"]["name"].text().into(),
+            available: AggregatedApi::of(service)?.available,
+            is_checked: !service.condition("Available").is_null(),
+        })
+    }
 }
 
 pub struct Observer {
@@ -104,7 +111,7 @@ pub struct Observer {
     crd_watch: Watch<Crd>,
     crd_revision: u64,
     crds: HashMap<GroupKind, Crd>,
-    api_services: Watch<Aggregated>,
+    api_services: Watch<Option<ApiService>>,
     /// Started when first asked for. An object counts unless it is being deleted.
     objects: RefCell<HashMap<GroupKind, Watch<bool>>>,
     endpoints: RefCell<HashMap<ObjectId, [Watch<bool>; 2]>>,
@@ -120,7 +127,7 @@ impl Observer {
             crd_watch: Watch::start(api, Query::at(CRDS), &wake, Crd::of),
             crd_revision: 0,
             crds: HashMap::new(),
-            api_services: Watch::start(api, Query::at(API_SERVICES), &wake, aggregated),
+            api_services: Watch::start(api, Query::at(API_SERVICES), &wake, ApiService::of),
             objects: RefCell::default(),
             endpoints: RefCell::default(),
             wake,
@@ -146,10 +153,10 @@ impl Observer {
     }
 
     /// Takes in the latest CRDs, and returns the kinds whose CRD is new or has changed.
-    pub fn refresh(&mut self) -> Vec<GroupKind> {
+    pub fn refresh(&mut self) -> HashSet<GroupKind> {
         let view = self.crd_watch.view();
         if std::mem::replace(&mut self.crd_revision, view.revision) == view.revision {
-            return Vec::new();
+            return HashSet::new();
         }
         let mut crds: Vec<&Crd> = view.items.values().collect();
         // Of two CRDs that claim one kind, the established one serves it.
@@ -163,7 +170,7 @@ impl Observer {
                 .get(&crd.kind)
                 .is_none_or(|known| known.edition != crd.edition)
         };
-        let changed: Vec<GroupKind> = crds
+        let changed: HashSet<GroupKind> = crds
             .values()
             .filter(is_changed)
             .map(|crd| crd.kind.clone())
@@ -181,21 +188,19 @@ impl Observer {
             .filter(|crd| crd.established.is_ok() || self.sees_new_kinds())
     }
 
-    pub fn known_kinds(&self) -> Vec<GroupKind> {
+    pub fn crd_count(&self) -> usize {
+        self.crds.len()
+    }
+
+    pub fn known_kinds(&self) -> kinds::Known {
         kinds::built_in().chain(self.crds.keys().cloned()).collect()
     }
 
-    /// The name and state of the APIService of an aggregated API.
-    pub fn aggregated(&self, api_version: &str) -> Option<(String, Result<(), String>)> {
+    pub fn aggregated(&self, api_version: &str) -> Option<ApiService> {
         let (group, version) = api_version.split_once('/')?;
-        let name = format!("{version}.{group}");
         let view = self.api_services.view();
-        let availability = view
-            .items
-            .get(&name)
-            .filter(|_| view.is_current())?
-            .clone()?;
-        Some((name, availability))
+        let service = view.items.get(&format!("{version}.{group}"));
+        service.filter(|_| view.is_current())?.clone()
     }
 
     /// Whether the object exists, or why that is not known.

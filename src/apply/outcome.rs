@@ -2,11 +2,16 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::unquoted;
+use super::waits::{about_kind, missing, waiting};
+use crate::cluster::refusal::Meaning;
 use crate::cluster::{ApiError, Link, Refusal};
-use crate::diagnosis::{BlockedAs, Diagnosis};
+use crate::diagnosis::{BlockedAs, Cause, Subject};
 use crate::manifest::path::FieldPath;
 use crate::manifest::{Object, ObjectId, secrets};
+use crate::repair::FieldError;
 use crate::{plan, repair, text};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,17 +20,19 @@ pub enum Outcome {
     /// Discovery does not list the kind.
     KindMissing,
     Later(Delay),
-    Rejected(Diagnosis),
+    Rejected(Cause),
 }
 
 /// A failure that may pass. No watch tells when, so the write is tried again.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Delay {
-    pub hindrance: BlockedAs,
-    pub diagnosis: Diagnosis,
+    pub outcome: BlockedAs,
+    pub cause: Cause,
     /// For how long later files wait for this object.
     pub keeps_order: Duration,
     pub retry_after: Duration,
+    /// Fewer writes at a time would help.
+    pub is_overload: bool,
     /// What the server says is missing. A watch on that replaces the retries.
     pub needs: Vec<ObjectId>,
 }
@@ -36,166 +43,220 @@ const ORDER_WHILE_FAILING: Duration = Duration::from_secs(10);
 /// A later file may well be the cure: the webhook's deployment, or a role binding.
 const ORDER_WHILE_REFUSED: Duration = Duration::from_secs(1);
 
-const DOCTOR: &str = "if it lasts, run: pilotlight doctor";
-
 impl Delay {
-    pub fn retrying(cause: String, fix: &str, keeps_order: Duration) -> Self {
-        let diagnosis = Diagnosis {
-            cause,
-            fix: fix.into(),
-        };
+    pub fn retrying(subject: Subject, case: &str, summary: String, keeps_order: Duration) -> Self {
+        let cause = BlockedAs::Retrying
+            .cause(summary)
+            .about(subject)
+            .in_case(case);
         Self {
-            hindrance: BlockedAs::Retrying,
-            diagnosis,
+            outcome: BlockedAs::Retrying,
             keeps_order,
+            ..Self::waiting(cause)
+        }
+    }
+
+    pub fn waiting(cause: Cause) -> Self {
+        Self {
+            outcome: BlockedAs::Waiting,
+            cause: cause.with_command("if it lasts", "pilotlight doctor"),
+            keeps_order: Duration::ZERO,
             retry_after: Duration::ZERO,
+            is_overload: false,
             needs: Vec::new(),
         }
     }
 
-    pub fn waiting(cause: String, needs: Vec<ObjectId>) -> Self {
-        Self {
-            hindrance: BlockedAs::Waiting,
-            needs,
-            ..Self::retrying(cause, DOCTOR, Duration::ZERO)
-        }
+    fn with_fix(mut self, fix: &str) -> Self {
+        self.cause.fix = Default::default();
+        self.cause.fix.say(fix);
+        self
     }
 }
 
-pub fn classify(error: &ApiError, object: &Object, server: &str) -> Outcome {
-    let Some(refusal) = error.refusal() else {
-        let order = if error.link() == Some(Link::Broken) {
-            ORDER_WHILE_FAILING
-        } else {
-            ORDER_WHILE_DOWN
-        };
-        return Outcome::Later(Delay::retrying(
-            format!("the API at {server}: {error}"),
-            DOCTOR,
-            order,
-        ));
-    };
-    let value = object.value();
-    // Without the object's name in it, one cause reads the same for all that it holds up.
-    let message = refusal
-        .message
-        .split_once("\" is forbidden: ")
-        .map_or(&*refusal.message, |(_, why)| why);
-    let message = text::shorten(&secrets::scrub(message, &value), 500);
-    let says = |phrases: &[&str]| {
-        phrases
-            .iter()
-            .any(|phrase| refusal.message.contains(phrase))
-    };
-    let rejected = |cause: String, fix: &str| {
-        Outcome::Rejected(Diagnosis {
-            cause,
-            fix: fix.into(),
-        })
-    };
-
-    let delay = match refusal.code {
-        _ if refusal.code == 413 || says(&["request is too large", "larger than max"]) => {
-            let cause = format!(
-                "at {} it is too large for the server",
-                text::size(object.body.len() as u64)
-            );
-            return rejected(cause, "split it into objects of under 1 MB");
-        }
-        _ if says(&[
-            "denied the request",
-            "denied request",
-            "violates PodSecurity",
-        ]) =>
-        {
-            return rejected(message, "change the object, or the policy that denies it");
-        }
-        404 if refusal.text.is_some() => Delay::waiting(
-            format!("{} answers {message}", object.api_version),
-            Vec::new(),
-        ),
-        404 => Delay::waiting(message, Vec::new()),
-        _ if refusal.text.is_some() => Delay::retrying(
-            format!("the API answers {message}"),
-            DOCTOR,
-            ORDER_WHILE_FAILING,
-        ),
-        403 if says(&["service account", "serviceaccount \"", "no PriorityClass"])
-            && !says(&["cannot create"]) =>
-        {
-            Delay::waiting(message, plan::pod_needs(object))
-        }
-        403 | 405 if says(&["being terminated", "is terminating"]) => {
-            Delay::waiting(message, Vec::new())
-        }
-        422 if !refusal.causes.is_empty() => return Outcome::Rejected(invalid(refusal, &value)),
-        400 if says(&["of type string"]) => {
-            let cause = match &unquoted::find(&refusal.message, &value)[..] {
-                [] => message,
-                paths => format!(
-                    "{} must be text, not a number or boolean",
-                    text::some_of(paths, 5)
-                ),
-            };
-            return rejected(cause, "put the value in quotes");
-        }
-        400 | 405 | 406 | 415 | 422 => return rejected(message, "correct the file"),
-        401 => Delay::retrying(
-            "the API does not accept the kubeconfig's credentials".into(),
-            DOCTOR,
-            ORDER_WHILE_FAILING,
-        ),
-        403 => Delay::retrying(
-            message,
-            "if it lasts, grant the permission or lift the limit",
-            ORDER_WHILE_REFUSED,
-        ),
-        _ if says(&["failed calling webhook", "conversion webhook"]) => Delay::retrying(
-            message,
-            "start the webhook's server, or delete its configuration",
-            ORDER_WHILE_REFUSED,
-        ),
-        code => Delay::retrying(
-            format!("the API answers {code}: {message}"),
-            DOCTOR,
-            ORDER_WHILE_FAILING,
-        ),
-    };
-    Outcome::Later(Delay {
-        retry_after: refusal.retry_after.unwrap_or_default(),
-        ..delay
-    })
+/// `name` is that of the object, which the summary may hold.
+pub fn rejection(summary: String, fix: &str, name: &str) -> Cause {
+    let case = case_of(&summary, name);
+    BlockedAs::Rejected
+        .cause(summary)
+        .in_case(case)
+        .with_fix(fix)
 }
 
-fn invalid(refusal: &Refusal, object: &serde_json::Value) -> Diagnosis {
-    let mut causes: Vec<_> = refusal
-        .causes
-        .iter()
-        .filter(|cause| !cause.is_only_a_note())
+/// A complaint in free words is the same as another if it differs only in the object's name.
+pub fn case_of(complaint: &str, name: &str) -> String {
+    let words = complaint.split(|c: char| !c.is_alphanumeric() && !"-.".contains(c));
+    let words: Vec<&str> = words
+        .filter(|word| word.trim_end_matches('.') != name)
         .collect();
-    // The server's order varies, and a message that varied would be logged again.
-    causes.sort_by_key(|cause| (&cause.field, &cause.message));
-    let describe = |cause: &&repair::FieldError| {
-        let rule = text::shorten(&secrets::scrub(&cause.rule(), object), 300);
-        match cause.field.as_str() {
-            "" | "<nil>" => rule,
-            field => format!("{field}: {rule}"),
+    text::sha256(words.join(" ").as_bytes())[..12].into()
+}
+
+pub fn classify(error: &ApiError, object: &Object, server: &str) -> Outcome {
+    let refusal = match error {
+        ApiError::Link { link, detail } => return Outcome::Later(no_reply(*link, detail, server)),
+        ApiError::Refused(refusal) => refusal,
+    };
+    let value = object.value();
+    let why = text::shorten(&secrets::scrub(refusal.why(), &value), 500);
+    let (summary, fix) = match refusal.meaning() {
+        Meaning::TooLarge => {
+            let size = text::size(object.body.len() as u64);
+            let summary = format!("at {size} it is too large for the server");
+            (summary, "split it into objects of under 1 MB".into())
+        }
+        Meaning::Denied => (
+            why,
+            "change the object, or the policy that denies it".into(),
+        ),
+        Meaning::Invalid => invalid(refusal, &value),
+        Meaning::Unquoted(field) => {
+            let summary = match &unquoted::find(field, &value)[..] {
+                [] => why,
+                paths => {
+                    let paths = secrets::scrub(&text::some_of(paths, 5), &value);
+                    format!("{paths} must be text, not a number or boolean")
+                }
+            };
+            (summary, "put the value in quotes".into())
+        }
+        Meaning::UnknownFields => {
+            let fix = "correct the field's name or place, or pass --validate=warn to go without it";
+            (why, fix.into())
+        }
+        Meaning::Malformed => (why, "correct the file".into()),
+        _ => {
+            return Outcome::Later(Delay {
+                retry_after: refusal.retry_after.unwrap_or_default(),
+                ..passing(refusal, why, object, server)
+            });
         }
     };
-    let names_empty = |cause: &&&repair::FieldError| {
-        let paths = FieldPath::named(object, &cause.field);
+    Outcome::Rejected(rejection(summary, &fix, &object.id.name))
+}
+
+fn no_reply(link: Link, detail: &str, server: &str) -> Delay {
+    let order = match link {
+        Link::Broken => ORDER_WHILE_FAILING,
+        _ => ORDER_WHILE_DOWN,
+    };
+    let (subject, summary) = (
+        Subject::Api(server.into()),
+        format!("the API at {server}: {detail}"),
+    );
+    Delay {
+        is_overload: false,
+        ..Delay::retrying(subject, &format!("{link:?}"), summary, order)
+    }
+}
+
+/// A refusal that is not the object's fault. `why` is its message, fit to be shown.
+fn passing(refusal: &Refusal, why: String, object: &Object, server: &str) -> Delay {
+    let (id, code) = (&object.id, refusal.code);
+    let namespace = ObjectId::of_namespace(id.namespace_or_default());
+    let of_api = |case: &str, summary| {
+        Delay::retrying(
+            Subject::Api(server.into()),
+            case,
+            summary,
+            ORDER_WHILE_FAILING,
+        )
+    };
+    let forbidden = |case: &str, subject: String, why| {
+        Delay::retrying(Subject::Other(subject), case, why, ORDER_WHILE_REFUSED)
+            .with_fix("if it lasts, grant the permission or lift the limit")
+    };
+    let answer = match refusal.text {
+        Some(_) => format!("answers {why}"),
+        None => format!("answers {code}: {why}"),
+    };
+    match refusal.meaning() {
+        Meaning::NamespaceMissing => Delay::waiting(missing(&namespace, why)),
+        Meaning::NotFound => {
+            let summary = format!("{} {answer}", object.api_version);
+            Delay::waiting(about_kind(&id.kind, "not-found", summary))
+        }
+        Meaning::PodLacks => {
+            let needs = plan::pod_needs(object);
+            let subject = Subject::Other(text::some_of(&needs, 2));
+            Delay {
+                needs,
+                ..Delay::waiting(waiting(subject, "pod-lacks", why))
+            }
+        }
+        Meaning::NamespaceTerminating => Delay::waiting(waiting(
+            Subject::Object(namespace.to_string()),
+            "terminating",
+            why,
+        )),
+        Meaning::KindTerminating => Delay::waiting(about_kind(&id.kind, "terminating", why)),
+        Meaning::Unauthorized => {
+            let summary = "the API does not accept the kubeconfig's credentials";
+            of_api("unauthorized", summary.into())
+        }
+        Meaning::OverQuota(quota) => forbidden(
+            "over-quota",
+            format!("the quota {quota} in {namespace}"),
+            why,
+        ),
+        Meaning::Forbidden => {
+            let subject = format!("a ban on {} in {namespace}", id.kind.qualified());
+            forbidden("forbidden", subject, why)
+        }
+        Meaning::WebhookDown(name) | Meaning::ConversionDown(name) => {
+            let subject = Subject::Webhook(name.into());
+            Delay::retrying(subject, "webhook", why, ORDER_WHILE_REFUSED)
+                .with_fix("start the webhook's server, or delete its configuration")
+        }
+        Meaning::Throttled => Delay {
+            is_overload: true,
+            keeps_order: ORDER_WHILE_FAILING + refusal.retry_after.unwrap_or_default(),
+            ..of_api("throttled", format!("the API {answer}"))
+        },
+        // This is how an aggregated API fails, while the others work.
+        Meaning::ServerError | Meaning::Page if code == 503 => {
+            let subject = Subject::Other(object.api_version.clone());
+            let summary = format!("the API of {} {answer}", object.api_version);
+            Delay::retrying(subject, "unavailable", summary, ORDER_WHILE_FAILING)
+        }
+        _ => of_api(&code.to_string(), format!("the API {answer}")),
+    }
+}
+
+/// The summary and the fix. A typo can move a secret into a field's name, so both are scrubbed.
+fn invalid(refusal: &Refusal, object: &Value) -> (String, String) {
+    const SHOWN: usize = 3;
+    let errors = refusal.causes.iter();
+    let mut errors: Vec<_> = errors.filter(|error| !error.is_only_a_note()).collect();
+    // The server's order varies, and a message that varied would be another cause.
+    errors.sort_by_key(|error| (&error.field, &error.message));
+    let describe = |(position, error): (usize, &&FieldError)| {
+        if position >= SHOWN {
+            return String::new();
+        }
+        let rule = text::shorten(&secrets::scrub(&error.rule(), object), 300);
+        match error.field.as_str() {
+            "" | "<nil>" => rule,
+            field => format!("{}: {rule}", secrets::scrub(field, object)),
+        }
+    };
+    let names_empty = |error: &&&FieldError| {
+        let paths = FieldPath::named(object, &error.field);
         paths
             .iter()
             .any(|path| path.get(object).is_some_and(repair::is_empty))
     };
-    let fix = match causes.iter().find(names_empty) {
-        Some(cause) => format!("give {} a value in the file", cause.field),
+    let fix = match errors.iter().find(names_empty) {
+        Some(error) => {
+            let field = secrets::scrub(&error.field, object);
+            format!("give {field} a value in the file")
+        }
         None => "correct that field in the file".into(),
     };
-    Diagnosis {
-        cause: text::some_of(causes.iter().map(describe), 3),
+    (
+        text::some_of(errors.iter().enumerate().map(describe), SHOWN),
         fix,
-    }
+    )
 }
 
 #[cfg(test)]
@@ -246,16 +307,37 @@ mod tests {
             (400, "cannot unmarshal aHVudGVyMg==", true, "rejected"),
         ];
         for (code, message, is_status, expected) in cases {
-            let (name, diagnosis) = match outcome(code, message, is_status) {
-                Outcome::Later(delay) => (delay.hindrance.name(), delay.diagnosis),
-                Outcome::Rejected(diagnosis) => ("rejected", diagnosis),
+            let (name, cause) = match outcome(code, message, is_status) {
+                Outcome::Later(delay) => (delay.outcome.name(), delay.cause),
+                Outcome::Rejected(cause) => ("rejected", cause),
                 other => panic!("{other:?}"),
             };
             assert_eq!(name, expected, "{message}");
             assert!(
-                !diagnosis.cause.contains("hunter2") && !diagnosis.cause.contains("aHVud"),
-                "{diagnosis:?}"
+                !cause.summary.contains("hunter2") && !cause.summary.contains("aHVud"),
+                "{cause:?}"
             );
         }
+    }
+
+    #[test]
+    fn a_cause_is_known_by_its_subject_and_not_by_its_digits() {
+        let key = |message: &str| match outcome(500, message, true) {
+            Outcome::Later(delay) => delay.cause.key(),
+            other => panic!("{other:?}"),
+        };
+        let webhook = |name: &str, port: u16| {
+            key(&format!(
+                "failed calling webhook \"{name}\": from port {port}"
+            ))
+        };
+        assert_ne!(webhook("a1", 1), webhook("a2", 1));
+        assert_eq!(webhook("a1", 1), webhook("a1", 2));
+    }
+
+    #[test]
+    fn a_denial_that_names_each_object_is_one_case() {
+        assert_eq!(case_of("no: web-1.", "web-1"), case_of("no: db.", "db"));
+        assert_ne!(case_of("at most 1", "web"), case_of("at most 2", "web"));
     }
 }

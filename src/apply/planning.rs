@@ -1,11 +1,15 @@
 //! Keeps the engine's schedule in step with the files, and with what a person has skipped.
 
-use super::schedule::{ObjectState, Schedule};
-use super::{Engine, narrator};
-use crate::diagnosis::Diagnosis;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use super::generated::StoredNames;
+use super::outcome::rejection;
+use super::schedule::{Entry, ObjectState, Schedule, Start};
+use super::{Engine, notices};
 use crate::manifest::ManifestFile;
-use crate::plan::Plan;
-use crate::report::{Event, Kind};
+use crate::plan::{Plan, Step};
+use crate::report::Kind;
 use crate::text;
 
 impl Engine {
@@ -22,68 +26,58 @@ impl Engine {
         !changed.is_empty()
     }
 
-    /// An object that has not changed keeps its outcome.
     pub(super) fn plan(&mut self) {
         self.replan = false;
         let retry = self.controls.retry.take();
         let plan = Plan::of(self.manifests.files());
         let before = std::mem::take(&mut self.schedule);
+        self.stored_names = Rc::new(StoredNames::for_steps(&plan.steps));
         self.schedule = Schedule::new(plan.steps, |step| {
-            let unchanged = before
-                .find(&step.id)
-                .filter(|entry| entry.step.object.body == step.object.body);
-            match (
-                unchanged.map(|entry| (&entry.state, &entry.step.flaw)),
-                &step.flaw,
-            ) {
-                (Some((done @ ObjectState::Done { .. }, _)), _) => done.clone(),
-                _ if self.controls.skips(step) => ObjectState::Skipped,
-                (_, Some(flaw)) => ObjectState::Rejected(Diagnosis {
-                    cause: flaw.cause.clone(),
-                    fix: flaw.fix.clone(),
-                }),
-                (Some((rejected @ ObjectState::Rejected(_), None)), _) if !retry => {
-                    rejected.clone()
-                }
-                _ => ObjectState::New,
-            }
+            self.start_of(step, before.find(&step.id), retry)
         });
+        let has_broken_file = self.manifests.files().any(|file| self.is_broken(file));
+        self.has_broken_file = has_broken_file;
 
         if !self.manifests.ignored.is_empty() && before.entries().is_empty() {
-            let names = text::some_of(self.manifests.ignored.iter().map(|path| path.display()), 10);
-            self.narrator.once(Event::new(
-                Kind::Ignored,
-                format!("Not manifests, so ignored: {names}"),
-            ));
+            let paths = self.manifests.ignored.iter().map(PathBuf::as_path);
+            self.reporter.once(notices::of_ignored(paths));
         }
         // A file that was renamed defines everything twice, which is nobody's mistake.
-        for duplicate in plan
-            .duplicates
-            .iter()
-            .filter(|duplicate| duplicate.ignored.file.exists())
-        {
-            self.narrator
-                .once(Event::new(Kind::Duplicate, duplicate.to_string()));
-        }
-        let problems: Vec<_> = self
-            .broken_files()
-            .into_iter()
-            .filter_map(narrator::file_problem)
+        let duplicates = plan.duplicates.iter();
+        self.duplicates = duplicates
+            .filter(|duplicate| !self.manifests.has_vanished(&duplicate.ignored.file))
+            .map(notices::of_duplicate)
             .collect();
-        for (located, diagnosis) in problems {
-            self.narrator.rejection(&located, &diagnosis);
-        }
-        for entry in self.schedule.entries() {
-            if let ObjectState::Rejected(diagnosis) = &entry.state {
-                self.narrator.rejection(&narrator::locate(entry), diagnosis);
+    }
+
+    /// An object that is sent again keeps its last outcome meanwhile, so that a cause which still
+    /// holds is not said to have ended.
+    fn start_of(&self, step: &Step, before: Option<&Entry>, retry: bool) -> Start {
+        let before = before.filter(|entry| entry.step.flaw.is_none());
+        let is_unchanged = before
+            .is_some_and(|entry| !entry.is_untried && entry.step.object.body == step.object.body);
+        let state = before.map_or(ObjectState::New, |entry| entry.state.clone());
+        match (&state, &step.flaw) {
+            (ObjectState::Done { .. }, _) if is_unchanged => Start::Stay(state),
+            _ if self.controls.skips(step) => Start::Stay(ObjectState::Skipped),
+            (_, Some(flaw)) => {
+                let cause = rejection(flaw.cause.clone(), &flaw.fix, "");
+                Start::Stay(ObjectState::Rejected(Rc::new(cause)))
             }
+            (ObjectState::Rejected(_), _) if is_unchanged && !retry => Start::Stay(state),
+            (ObjectState::Done { .. } | ObjectState::Skipped, _) => Start::Send(ObjectState::New),
+            _ => Start::Send(state),
         }
     }
 
-    pub(super) fn broken_files(&self) -> Vec<&ManifestFile> {
-        self.manifests
-            .files()
-            .filter(|file| file.problem.is_some() && !self.controls.skips_file(&file.path))
-            .collect()
+    pub(super) fn awaits_a_writer(&self) -> bool {
+        let mut unfinished = self.manifests.unfinished();
+        unfinished.any(|file| !self.controls.skips_file(&file.path))
+    }
+
+    fn is_broken(&self, file: &ManifestFile) -> bool {
+        file.problem.is_some()
+            && !self.manifests.is_unfinished(file)
+            && !self.controls.skips_file(&file.path)
     }
 }

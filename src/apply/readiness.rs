@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::admission;
 use super::observer::Observer;
 use super::schedule::{Entry, ObjectState, Schedule, Wait};
-use crate::diagnosis::Diagnosis;
 use crate::manifest::{GroupKind, ObjectId, kinds};
 use crate::plan::Stage;
 
@@ -31,11 +30,12 @@ impl<'a> Readiness<'a> {
         let mut likely_needs = namespace.iter().chain(&entry.learned);
         let missing = likely_needs.find(|need| self.exists(need) == Some(false));
         let missing = missing.or_else(|| {
+            // The last is likely to come last, and then a long list is gone through only twice.
             entry
                 .step
                 .needs
                 .iter()
-                .find(|need| self.exists(need) != Some(true))
+                .rfind(|need| self.exists(need) != Some(true))
         });
         if let Some(need) = missing {
             return Some(Wait::Object(need.clone()));
@@ -58,15 +58,19 @@ impl<'a> Readiness<'a> {
     }
 
     fn kind_is_missing(&self, api_version: &str, kind: &GroupKind) -> bool {
-        let aggregated = self.observer.aggregated(api_version);
-        if matches!(aggregated, Some((_, Err(_)))) {
-            return true;
-        }
-        let is_watched = self.observer.sees_new_kinds() && aggregated.is_none();
+        // OpenShift serves some CRDs even while the APIService of their group is down.
         let crd = self.observer.crd(kind);
         if crd.is_some_and(|crd| crd.serves(api_version)) {
             return false;
         }
+        let aggregated = self.observer.aggregated(api_version);
+        if aggregated
+            .as_ref()
+            .is_some_and(|service| service.available.is_err())
+        {
+            return true;
+        }
+        let is_watched = self.observer.sees_new_kinds() && aggregated.is_none();
         if is_watched && (crd.is_some() || self.schedule.definition(kind).is_some()) {
             return true;
         }
@@ -151,7 +155,7 @@ impl<'a> Readiness<'a> {
                     .crd(kind)
                     .is_some_and(|crd| crd.serves(api_version)) =>
             {
-                self.observer.aggregated(api_version).is_none()
+                true
             }
             Wait::Object(id) => self.exists(id) == Some(true),
             Wait::Kind { kind, .. } => self.schedule.definition(kind).is_some_and(
@@ -161,132 +165,17 @@ impl<'a> Readiness<'a> {
         }
     }
 
-    /// Whether earlier objects have left the line but are about to be stored.
-    pub fn has_stragglers(&self) -> bool {
-        self.schedule.held().next().is_some()
-            || self.schedule.waits().any(|(wait, _)| self.is_brief(wait))
+    pub fn has_brief_waits(&self) -> bool {
+        self.schedule.waits().any(|(wait, _)| self.is_brief(wait))
     }
 
     /// The plan's own object that would end the wait.
-    fn provider(&self, wait: &Wait) -> Option<&'a Entry> {
+    pub fn provider(&self, wait: &Wait) -> Option<&'a Entry> {
         match wait {
             Wait::Kind { kind, .. } => self.schedule.definition(kind),
             Wait::Object(id) => self.schedule.find(id),
             Wait::Webhook(id) => self.endangered_by(self.schedule.find(id)?),
             Wait::Turn(_) => None,
-        }
-    }
-
-    /// Whether the wait leads, perhaps through others, to a rejected object.
-    pub fn is_dead_end(&self, wait: &Wait) -> bool {
-        let providers = std::iter::successors(self.provider(wait), |entry| match &entry.state {
-            ObjectState::Waiting(wait) => self.provider(wait),
-            _ => None,
-        });
-        providers
-            .take(self.schedule.entries().len())
-            .any(|entry| matches!(entry.state, ObjectState::Rejected(_)))
-    }
-
-    pub fn describe(&self, wait: &Wait) -> Diagnosis {
-        let (cause, mut fix) = match wait {
-            Wait::Kind { api_version, kind } => self.describe_kind(api_version, kind),
-            Wait::Object(id) => self.describe_object(id),
-            Wait::Turn(kind) => (
-                format!("the server holds an earlier {}", kind.kind),
-                "wait".into(),
-            ),
-            Wait::Webhook(_) => (
-                "it fails closed, has no endpoints yet, and would block objects \
-                 that are still to come"
-                    .into(),
-                "let those objects be stored, or start the webhook's server".into(),
-            ),
-        };
-        if let Some(provider) = self.provider(wait)
-            && matches!(provider.state, ObjectState::Rejected(_))
-        {
-            fix = format!(
-                "correct {}, which was rejected",
-                provider.step.object.place()
-            );
-        }
-        Diagnosis { cause, fix }
-    }
-
-    fn describe_object(&self, id: &ObjectId) -> (String, String) {
-        let is_planned = self.schedule.find(id).is_some();
-        let cause = match (!is_planned).then(|| self.observer.exists(id)) {
-            Some(Err(why)) => format!("{id} cannot be looked up: {why}"),
-            _ => format!("{id} does not exist yet"),
-        };
-        (
-            cause,
-            "wait for its operator to create it, or add a manifest for it".into(),
-        )
-    }
-
-    fn describe_kind(&self, api_version: &str, kind: &GroupKind) -> (String, String) {
-        let name = &kind.kind;
-        let start_it = || "start the server behind that APIService".to_string();
-        match (
-            self.observer.aggregated(api_version),
-            self.observer.crd(kind),
-        ) {
-            (Some((service, Err(reason))), _) => (
-                format!("APIService {service} is not Available: {reason}"),
-                start_it(),
-            ),
-            (Some((service, Ok(()))), _) => {
-                let answer = self
-                    .observer
-                    .discovery
-                    .refusal(api_version)
-                    .map(|error| format!(": it answers {error}"));
-                let cause = format!(
-                    "APIService {service} does not serve {name}{}",
-                    answer.unwrap_or_default()
-                );
-                (
-                    cause,
-                    "check the kind's name, and the server behind that APIService".into(),
-                )
-            }
-            (None, Some(crd)) => match &crd.established {
-                Err(reason) => (
-                    format!("the CRD of {name} is not established: {reason}"),
-                    "correct the CRD".into(),
-                ),
-                Ok(_) => {
-                    let cause = format!(
-                        "{name} is served as {}, not as {api_version}",
-                        crd.served.join(", ")
-                    );
-                    (
-                        cause,
-                        "correct apiVersion, unless an operator is to add that version".into(),
-                    )
-                }
-            },
-            (None, None) => {
-                let fix = match kinds::nearest(kind, &self.observer.known_kinds()) {
-                    _ if kinds::is_namespaced(kind).is_some() => {
-                        "correct the version in apiVersion".into()
-                    }
-                    Some(near) if near.group.is_empty() => {
-                        format!("wait for its CRD; or did you mean {} of v1?", near.kind)
-                    }
-                    Some(near) => format!(
-                        "wait for its CRD; or did you mean {} of {}?",
-                        near.kind, near.group
-                    ),
-                    None => "wait for its operator, or add its CRD to the manifests".into(),
-                };
-                (
-                    format!("the kind {name} of {api_version} is not served yet"),
-                    fix,
-                )
-            }
         }
     }
 }

@@ -1,18 +1,19 @@
 //! Where each object of a plan stands, and which may go next. No I/O, and no clock of its own.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
 use std::rc::Rc;
 
 use tokio::time::Instant;
 
 use super::outcome::Delay;
-use crate::backoff::Backoff;
-use crate::diagnosis::Diagnosis;
+use super::retry_groups::RetryGroups;
+use crate::diagnosis::Cause;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::plan::Step;
 
 /// Something that a watch will announce.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Wait {
     Kind {
         api_version: String,
@@ -30,7 +31,7 @@ pub enum ObjectState {
     New,
     Waiting(Wait),
     Delayed(Rc<Delay>),
-    Rejected(Diagnosis),
+    Rejected(Rc<Cause>),
     Done { at: Instant },
     Skipped,
 }
@@ -42,23 +43,36 @@ impl ObjectState {
     }
 }
 
+impl fmt::Display for ObjectState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::New => f.write_str("is new"),
+            Self::Waiting(Wait::Kind { .. }) => f.write_str("waits for its kind"),
+            Self::Waiting(Wait::Object(id)) => write!(f, "waits for {id}"),
+            Self::Waiting(Wait::Turn(_)) => f.write_str("waits for an earlier one of its kind"),
+            Self::Waiting(Wait::Webhook(_)) => f.write_str("waits for what it would block"),
+            Self::Delayed(delay) => write!(f, "is to be tried again: {}", delay.cause.summary),
+            Self::Rejected(cause) => write!(f, "is rejected: {}", cause.summary),
+            Self::Done { .. } => f.write_str("is done"),
+            Self::Skipped => f.write_str("is skipped"),
+        }
+    }
+}
+
+/// How an object enters a new schedule, and its state until it has another.
+pub enum Start {
+    Send(ObjectState),
+    Stay(ObjectState),
+}
+
 pub struct Entry {
     pub step: Step,
     /// The last outcome; it stays while the object is tried again.
     pub state: ObjectState,
     /// What the server has said that it needs.
     pub learned: Vec<ObjectId>,
-}
-
-/// Objects that fail for one cause are retried through one trial at a time, so that a server
-/// in trouble sees the same few requests however many objects there are.
-struct RetryGroup {
-    parked: BTreeSet<usize>,
-    trial: Option<usize>,
-    last_trial: usize,
-    due: Instant,
-    backoff: Backoff,
-    keeps_order_until: Option<Instant>,
+    /// The state is that of an earlier plan.
+    pub is_untried: bool,
 }
 
 #[derive(Default)]
@@ -74,43 +88,53 @@ pub struct Schedule {
     /// Those that later waves must wait for.
     in_line: BTreeSet<usize>,
     waiting: BTreeMap<Wait, BTreeSet<usize>>,
-    groups: BTreeMap<String, RetryGroup>,
-    /// Paces an object whose cause keeps changing, which no one group would.
-    backoffs: HashMap<usize, Backoff>,
+    retries: RetryGroups,
+    rejected: BTreeSet<usize>,
     pub revision: u64,
 }
 
-/// Ports, addresses and times within a message do not make it another cause.
-pub fn cause_key(cause: &str) -> String {
-    cause.replace(|c: char| c.is_ascii_digit(), "")
-}
-
 impl Schedule {
-    pub fn new(steps: Vec<Step>, mut state_of: impl FnMut(&Step) -> ObjectState) -> Self {
+    pub fn new(steps: Vec<Step>, mut start_of: impl FnMut(&Step) -> Start) -> Self {
         let mut schedule = Self {
             entries: Vec::with_capacity(steps.len()),
             ..Self::default()
         };
         for (position, step) in steps.into_iter().enumerate() {
             schedule.positions.insert(step.id.clone(), position);
-            schedule.crds.extend(
-                step.object
-                    .defines
-                    .clone()
-                    .map(|(kind, _)| (kind, position)),
-            );
-            let state = state_of(&step);
-            if state == ObjectState::New {
+            if let Some((kind, _)) = &step.object.defines {
+                schedule.crds.insert(kind.clone(), position);
+            }
+            let (state, is_untried) = match start_of(&step) {
+                Start::Send(state) => (state, true),
+                Start::Stay(state) => (state, false),
+            };
+            if is_untried {
                 schedule.open.insert(position);
                 schedule.enqueue(position);
+            } else if matches!(state, ObjectState::Rejected(_)) {
+                schedule.rejected.insert(position);
             }
             schedule.entries.push(Entry {
                 step,
                 state,
                 learned: Vec::new(),
+                is_untried,
             });
         }
         schedule
+    }
+
+    pub fn has_rejects(&self) -> bool {
+        !self.rejected.is_empty()
+    }
+
+    /// Those that are neither done nor skipped.
+    pub fn unfinished_count(&self) -> usize {
+        self.open.len() + self.rejected.len()
+    }
+
+    pub fn wait_count(&self) -> usize {
+        self.waiting.len()
     }
 
     pub fn entries(&self) -> &[Entry] {
@@ -145,7 +169,7 @@ impl Schedule {
 
     /// Nothing moves, and nothing will until something outside changes.
     pub fn is_at_rest(&self) -> bool {
-        self.queued.is_empty() && self.flying.is_empty() && self.groups.is_empty()
+        self.queued.is_empty() && self.flying.is_empty() && self.retries.is_empty()
     }
 
     /// The next object whose turn it is. The caller must `launch` or `settle` it, or stop asking.
@@ -177,67 +201,46 @@ impl Schedule {
             &mut self.held,
             &mut self.in_line,
             &mut self.open,
+            &mut self.rejected,
         ] {
             set.remove(&position);
         }
         self.end_trial(position, &state, now);
         match &state {
-            ObjectState::Waiting(wait) => drop(
-                self.waiting
-                    .entry(wait.clone())
-                    .or_default()
-                    .insert(position),
-            ),
-            ObjectState::Delayed(delay) => self.join_group(position, delay, now),
-            _ => drop(self.backoffs.remove(&position)),
+            ObjectState::Waiting(wait) => {
+                let members = self.waiting.entry(wait.clone()).or_default();
+                members.insert(position);
+            }
+            ObjectState::Delayed(delay) => self.park(position, delay, now),
+            ObjectState::Rejected(_) => drop(self.rejected.insert(position)),
+            ObjectState::Done { .. } => {
+                self.release(&Wait::Object(self.entries[position].step.id.clone()));
+            }
+            ObjectState::New | ObjectState::Skipped => {}
         }
         if state.is_open() {
             self.open.insert(position);
         }
-        self.revision += u64::from(self.entries[position].state != state);
-        self.entries[position].state = state;
+        let entry = &mut self.entries[position];
+        self.revision += u64::from(entry.state != state);
+        (entry.state, entry.is_untried) = (state, false);
     }
 
-    /// A trial that meets anything but the old failure clears the way for its group.
     fn end_trial(&mut self, position: usize, state: &ObjectState, now: Instant) {
         let ObjectState::Delayed(before) = &self.entries[position].state else {
             return;
         };
-        let key = cause_key(&before.diagnosis.cause);
-        let Some(group) = self
-            .groups
-            .get_mut(&key)
-            .filter(|group| group.trial == Some(position))
-        else {
-            return;
+        let after = match state {
+            ObjectState::Delayed(after) => Some(&**after),
+            _ => None,
         };
-        if matches!(state, ObjectState::Delayed(after) if cause_key(&after.diagnosis.cause) == key)
-        {
-            group.trial = None;
-            group.due = now + group.backoff.next_delay();
-        } else if let Some(group) = self.groups.remove(&key) {
-            group
-                .parked
-                .into_iter()
-                .for_each(|member| self.enqueue(member));
+        for freed in self.retries.end_trial(position, before, after, now) {
+            self.enqueue(freed);
         }
     }
 
-    fn join_group(&mut self, position: usize, delay: &Delay, now: Instant) {
-        let group = self
-            .groups
-            .entry(cause_key(&delay.diagnosis.cause))
-            .or_insert_with(|| RetryGroup {
-                parked: BTreeSet::new(),
-                trial: None,
-                last_trial: usize::MAX,
-                due: now + self.backoffs.entry(position).or_default().next_delay(),
-                backoff: Backoff::default(),
-                keeps_order_until: (!delay.keeps_order.is_zero()).then(|| now + delay.keeps_order),
-            });
-        group.parked.insert(position);
-        group.due = group.due.max(now + delay.retry_after);
-        if group.keeps_order_until.is_some() {
+    fn park(&mut self, position: usize, delay: &Delay, now: Instant) {
+        if self.retries.join(position, delay, now) {
             self.in_line.insert(position);
         }
         if !delay.needs.is_empty() {
@@ -247,40 +250,15 @@ impl Schedule {
 
     /// Sends out the trials that are due.
     pub fn tick(&mut self, now: Instant) {
-        for group in self.groups.values_mut() {
-            if group
-                .keeps_order_until
-                .take_if(|until| *until <= now)
-                .is_some()
-            {
-                for member in group.parked.iter().chain(&group.trial) {
-                    self.in_line.remove(member);
-                }
-            }
-            if group.trial.is_some() || group.due > now {
-                continue;
-            }
-            // Taking turns keeps one hopeless object from starving the rest. While the order
-            // holds, only the first could go.
-            let after_last = group
-                .parked
-                .range(group.last_trial..)
-                .nth(1)
-                .filter(|_| group.keeps_order_until.is_none());
-            if let Some(&trial) = after_last.or(group.parked.first()) {
-                group.parked.remove(&trial);
-                (group.trial, group.last_trial) = (Some(trial), trial);
-                self.queued.insert(trial);
-            }
+        let due = self.retries.tick(now);
+        for position in due.out_of_line {
+            self.in_line.remove(&position);
         }
+        self.queued.extend(due.trials);
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.groups
-            .values()
-            .filter(|group| group.trial.is_none())
-            .map(|group| group.due)
-            .min()
+        self.retries.next_due()
     }
 
     pub fn release(&mut self, wait: &Wait) {
@@ -290,10 +268,9 @@ impl Schedule {
 
     /// Tries the rejected objects of the chosen kinds again.
     pub fn reconsider(&mut self, chosen: impl Fn(&GroupKind) -> bool) {
-        for (position, entry) in self.entries.iter().enumerate() {
-            let is_rejected =
-                matches!(entry.state, ObjectState::Rejected(_)) && entry.step.flaw.is_none();
-            if is_rejected && chosen(&entry.step.id.kind) && !self.flying.contains(&position) {
+        for &position in self.rejected.difference(&self.flying) {
+            let step = &self.entries[position].step;
+            if step.flaw.is_none() && chosen(&step.id.kind) {
                 self.queued.insert(position);
             }
         }
@@ -310,6 +287,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::diagnosis::Subject;
     use crate::plan::tests::{config_map, plan};
 
     const SECOND: Duration = Duration::from_secs(1);
@@ -319,7 +297,7 @@ mod tests {
             .iter()
             .map(|name| (*name, config_map(&format!("c{name}"))))
             .collect();
-        Schedule::new(plan(&files).steps, |_| ObjectState::New)
+        Schedule::new(plan(&files).steps, |_| Start::Send(ObjectState::New))
     }
 
     fn launch_all(schedule: &mut Schedule) -> Vec<usize> {
@@ -331,10 +309,15 @@ mod tests {
         .collect()
     }
 
+    fn failure(webhook: &str, keeps_order: Duration) -> Delay {
+        let subject = Subject::Webhook(webhook.into());
+        Delay::retrying(subject, "webhook", "it is down".into(), keeps_order)
+    }
+
     fn delayed(keeps_order: Duration, retry_after: Duration) -> ObjectState {
         ObjectState::Delayed(Rc::new(Delay {
             retry_after,
-            ..Delay::retrying("down".into(), "", keeps_order)
+            ..failure("down", keeps_order)
         }))
     }
 
@@ -348,14 +331,7 @@ mod tests {
             now,
         );
         assert!(launch_all(&mut schedule).is_empty());
-        schedule.settle(
-            1,
-            ObjectState::Rejected(Diagnosis {
-                cause: "no".into(),
-                fix: String::new(),
-            }),
-            now,
-        );
+        schedule.settle(1, ObjectState::Rejected(Rc::default()), now);
         assert_eq!(launch_all(&mut schedule), [2]);
     }
 
@@ -387,6 +363,36 @@ mod tests {
     }
 
     #[test]
+    fn causes_that_differ_in_a_digit_are_tried_apart() {
+        let (mut schedule, now) = (schedule(&["a", "b", "c"]), Instant::now());
+        for (position, name) in launch_all(&mut schedule)
+            .into_iter()
+            .zip(["a1", "a2", "a1"])
+        {
+            let delay = failure(name, Duration::ZERO);
+            schedule.settle(position, ObjectState::Delayed(delay.into()), now);
+        }
+        schedule.tick(now + SECOND);
+        assert_eq!(launch_all(&mut schedule), [0, 1]);
+    }
+
+    #[test]
+    fn a_trial_that_gets_through_frees_nobody_before_their_retry_after() {
+        let (mut schedule, now) = (schedule(&["a", "b"]), Instant::now());
+        let busy = delayed(Duration::ZERO, 2 * SECOND);
+        launch_all(&mut schedule);
+        schedule.settle(0, busy.clone(), now);
+        schedule.tick(now + 2 * SECOND);
+        assert_eq!(launch_all(&mut schedule), [0]);
+        schedule.settle(1, busy, now + 2 * SECOND);
+        schedule.settle(0, ObjectState::Done { at: now }, now + 3 * SECOND);
+        schedule.tick(now + 3 * SECOND);
+        assert!(launch_all(&mut schedule).is_empty());
+        schedule.tick(now + 4 * SECOND);
+        assert_eq!(launch_all(&mut schedule), [1]);
+    }
+
+    #[test]
     fn under_any_run_of_failures_every_object_is_done_and_in_order() {
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
@@ -410,9 +416,7 @@ mod tests {
                 } else {
                     schedule.settle(
                         position,
-                        ObjectState::Delayed(
-                            Delay::retrying(cause.into(), "", 9999 * SECOND).into(),
-                        ),
+                        ObjectState::Delayed(failure(cause, 9999 * SECOND).into()),
                         now,
                     );
                 }

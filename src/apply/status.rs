@@ -26,14 +26,16 @@ impl Target<'_> {
         object: &Object,
         live: Value,
     ) -> Result<Vec<Repair>, ApiError> {
-        self.write(object, live, |live| !is_owned(live)).await
+        let schema = &self.version["schema"]["openAPIV3Schema"]["properties"]["status"];
+        self.write(object, live, |live| !is_owned(live, schema))
+            .await
     }
 
     async fn write(
         &self,
         object: &Object,
         mut live: Value,
-        may_write: fn(&Value) -> bool,
+        may_write: impl Fn(&Value) -> bool,
     ) -> Result<Vec<Repair>, ApiError> {
         let status = object.value()["status"].clone();
         // The resourceVersion in the body guards the PUT against a controller's first write.
@@ -68,12 +70,36 @@ impl Target<'_> {
 }
 
 /// Whether anyone has written the status, an earlier run of ours included.
-fn is_owned(live: &Value) -> bool {
+fn is_owned(live: &Value, schema: &Value) -> bool {
     match live["metadata"]["managedFields"].list() {
-        [] => !repair::is_hollow(&live["status"]),
-        managers => managers
-            .iter()
-            .any(|manager| manager["subresource"] == "status"),
+        // The server keeps no record for an object that was created without any field.
+        [] => !is_only_defaults(&live["status"], schema, &Value::Null),
+        // The record may have come with an export, while the status was left behind.
+        managers => {
+            let of_status = |manager: &Value| manager["subresource"] == "status";
+            !live["status"].is_null() && managers.iter().any(of_status)
+        }
+    }
+}
+
+/// `inherited` is this value's part of the default of a parent.
+fn is_only_defaults(value: &Value, schema: &Value, inherited: &Value) -> bool {
+    let default = if inherited.is_null() {
+        &schema["default"]
+    } else {
+        inherited
+    };
+    match value {
+        Value::Object(fields) => fields.iter().all(|(key, field)| {
+            let named = schema["properties"].get(key);
+            let schema = named.unwrap_or(&schema["additionalProperties"]);
+            is_only_defaults(field, schema, &default[key])
+        }),
+        Value::Array(items) => (items.iter().enumerate()).all(|(index, item)| {
+            let is_prescribed = !default[index].is_null() || repair::is_hollow(item);
+            is_prescribed && is_only_defaults(item, &schema["items"], &default[index])
+        }),
+        scalar => scalar == default || repair::is_empty(scalar),
     }
 }
 
@@ -107,8 +133,8 @@ pub async fn overwrite_status(
 /// Why a write failed, without any value of the object.
 fn explain(error: &ApiError, object: &Object, api: &Api) -> String {
     match classify(error, object, &api.address()) {
-        Outcome::Later(delay) => delay.diagnosis.cause,
-        Outcome::Rejected(diagnosis) => diagnosis.cause,
+        Outcome::Later(delay) => delay.cause.summary,
+        Outcome::Rejected(cause) => cause.summary,
         Outcome::Done | Outcome::KindMissing => error.to_string(),
     }
 }

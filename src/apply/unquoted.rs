@@ -5,10 +5,7 @@ use serde_json::Value;
 use crate::manifest::path::FieldPath;
 
 /// Go's decoder names the struct field, but no list index or map key, and only the first fault.
-pub fn find(message: &str, object: &Value) -> Vec<FieldPath> {
-    let Some(field) = go_field(message) else {
-        return Vec::new();
-    };
+pub fn find(field: &str, object: &Value) -> Vec<FieldPath> {
     let mut places = vec![(FieldPath::default(), object)];
     // Names with a capital are Go's own types, which the file does not have.
     for name in field
@@ -34,12 +31,6 @@ pub fn find(message: &str, object: &Value) -> Vec<FieldPath> {
         .collect()
 }
 
-fn go_field(message: &str) -> Option<&str> {
-    let (found, rest) = message.split_once(" into Go struct field ")?;
-    let (field, _) = rest.split_once(" of type string")?;
-    (found.ends_with(" number") || found.ends_with(" bool")).then_some(field)
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -53,24 +44,17 @@ mod tests {
             "pods": [{"args": ["x", 1], "port": 80}, {"env": [{"value": "y"}, {"value": 1.5}]}],
         });
         let cases = [
-            ("bool", "ConfigMap.data", "data[b.c] data.d"),
-            ("number", "Pod.pods.args", "pods[0].args[1]"),
-            (
-                "number",
-                "EnvVar.pods.Embedded.env.value",
-                "pods[1].env[1].value",
-            ),
-            ("number", "Pod.pods.absent", ""),
-            ("object", "Pod.data", ""),
+            ("ConfigMap.data", "data[b.c] data.d"),
+            ("Pod.pods.args", "pods[0].args[1]"),
+            ("EnvVar.pods.Embedded.env.value", "pods[1].env[1].value"),
+            ("Pod.pods.absent", ""),
         ];
-        for (found, field, expected) in cases {
-            let message =
-                format!("cannot unmarshal {found} into Go struct field {field} of type string");
-            let paths: Vec<String> = find(&message, &object)
+        for (field, expected) in cases {
+            let paths: Vec<String> = find(field, &object)
                 .iter()
                 .map(ToString::to_string)
                 .collect();
-            assert_eq!(paths.join(" "), expected, "{message}");
+            assert_eq!(paths.join(" "), expected, "{field}");
         }
     }
 }

@@ -4,19 +4,24 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::generated::StoredNames;
 use super::outcome::{Delay, Outcome, classify};
+use super::remarks::Notes;
 use super::repairing::{Schemas, has_subresource, repairer_for, send_repaired};
 use super::status;
+use super::waits::about_kind;
 use crate::cluster::discovery::{Discovery, Resource};
-use crate::cluster::{Api, ApiError, Reply};
+use crate::cluster::refusal::Meaning;
+use crate::cluster::{Api, ApiError, Refusal, Reply};
 use crate::config::Validation;
 use crate::manifest::{Object, ObjectId, difference, secrets};
-use crate::repair::{Mode, Repair, Repairer};
+use crate::repair::{Mode, Repairer};
 
 pub struct Job {
     pub api: Api,
     pub discovery: Rc<Discovery>,
     pub schemas: Rc<Schemas>,
+    pub stored_names: Rc<StoredNames>,
     /// Known without discovery, from the CRD.
     pub resource: Option<Resource>,
     pub id: ObjectId,
@@ -25,34 +30,45 @@ pub struct Job {
     pub validation: Validation,
 }
 
-/// What is worth saying about an attempt, whatever its outcome.
-#[derive(Default)]
-pub struct Notes {
-    pub existed: bool,
-    /// The fields in which the object that existed differs.
-    pub differences: Vec<String>,
-    pub repairs: Vec<Repair>,
-    pub warnings: Vec<String>,
+pub struct Attempt {
+    pub outcome: Outcome,
+    pub notes: Notes,
+    /// The object as it was sent, if the server has it under an earlier generated name.
+    pub renamed: Option<Rc<Object>>,
 }
 
 impl Job {
-    pub async fn run(self) -> (Outcome, Notes) {
+    pub async fn run(mut self) -> Attempt {
+        let planned = self.object.clone();
         let mut notes = Notes::default();
-        let outcome = match self.resolve().await {
-            Ok(Some(resource)) => self.store(&resource, &mut notes).await,
-            Ok(None) => Ok(Outcome::KindMissing),
-            Err(error) => Err(error),
-        };
+        let outcome = self.attempt(&mut notes).await;
         let outcome =
             outcome.unwrap_or_else(|error| classify(&error, &self.object, &self.api.address()));
-        if !notes.warnings.is_empty() {
+        if !notes.is_empty() {
             let value = self.object.value();
-            notes
-                .warnings
-                .iter_mut()
-                .for_each(|warning| *warning = secrets::scrub(warning, &value));
+            for text in notes.warnings.iter_mut().chain(&mut notes.differences) {
+                *text = secrets::scrub(text, &value);
+            }
         }
-        (outcome, notes)
+        Attempt {
+            outcome,
+            notes,
+            renamed: Some(self.object).filter(|sent| !Rc::ptr_eq(sent, &planned)),
+        }
+    }
+
+    async fn attempt(&mut self, notes: &mut Notes) -> Result<Outcome, ApiError> {
+        let Some(resource) = self.resolve().await? else {
+            return Ok(Outcome::KindMissing);
+        };
+        if self.object.generated_at.is_some() {
+            let found = self.stored_names.find(&self.api, &resource, &self.id);
+            if let Some(name) = found.await? {
+                self.object = Rc::new(self.object.renamed(name));
+                self.id.name = name.into();
+            }
+        }
+        self.store(&resource, notes).await
     }
 
     async fn resolve(&self) -> Result<Option<Resource>, ApiError> {
@@ -95,10 +111,9 @@ impl Job {
             }
             Err(error) => {
                 let Some(live) = self.find_after(resource, error).await? else {
-                    return Ok(Outcome::Later(Delay::waiting(
-                        "an older object of that name is being deleted".into(),
-                        Vec::new(),
-                    )));
+                    let summary = "an older object of that name is being deleted";
+                    let cause = about_kind(&self.id.kind, "being-deleted", summary);
+                    return Ok(Outcome::Later(Delay::waiting(cause)));
                 };
                 let wanted =
                     repairer.map_or_else(|| self.object.value(), |repairer| repairer.object);
@@ -157,7 +172,7 @@ impl Job {
         resource: &Resource,
         error: ApiError,
     ) -> Result<Option<Value>, ApiError> {
-        if error.is_not_found() && !error.to_string().starts_with("namespaces ") {
+        if error.refusal().map(Refusal::meaning) == Some(Meaning::NotFound) {
             self.discovery.forget(&self.object.api_version);
         }
         if matches!(error.code(), None | Some(401 | 404 | 429 | 502..)) {

@@ -19,8 +19,9 @@ pub enum Meaning<'a> {
     NotFound,
     /// A pod's service account or priority class.
     PodLacks,
-    /// The namespace or the CRD is being deleted.
-    Terminating,
+    NamespaceTerminating,
+    /// The CRD is being deleted.
+    KindTerminating,
     Unauthorized,
     /// With the quota's name.
     OverQuota(&'a str),
@@ -62,7 +63,8 @@ impl Refusal {
             {
                 Meaning::PodLacks
             }
-            403 | 405 if says(&["being terminated", "is terminating"]) => Meaning::Terminating,
+            403 if says(&["being terminated"]) => Meaning::NamespaceTerminating,
+            403 | 405 if says(&["is terminating"]) => Meaning::KindTerminating,
             400 | 422 if says(&["strict decoding error"]) => Meaning::UnknownFields,
             422 if !self.causes.is_empty() => Meaning::Invalid,
             400 if says(&["unmarshal number", "unmarshal bool"]) => {

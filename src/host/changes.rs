@@ -47,7 +47,7 @@ impl Changes {
 
     /// Watches follow a folder when it is renamed, so this is to be called after each look.
     pub fn watch(&mut self, manifests: &Manifests) {
-        let mut is_complete = !manifests.has_unfinished();
+        let mut is_complete = manifests.unfinished().next().is_none();
         self.parents.clear();
         for root in manifests.roots() {
             let (Some(parent), Some(name)) = (root.parent(), root.file_name()) else {

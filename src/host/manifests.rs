@@ -75,12 +75,14 @@ impl Manifests {
         self.files.values().chain(self.unfinished.values())
     }
 
-    pub fn is_unfinished(&self, path: &Path) -> bool {
-        self.unfinished.contains_key(path)
+    /// The stand-ins for files that are still being written.
+    pub fn unfinished(&self) -> impl Iterator<Item = &ManifestFile> {
+        self.unfinished.values()
     }
 
-    pub fn has_unfinished(&self) -> bool {
-        !self.unfinished.is_empty()
+    pub fn is_unfinished(&self, file: &ManifestFile) -> bool {
+        let stand_in = self.unfinished.get(&*file.path);
+        stand_in.is_some_and(|stand_in| stand_in.problem == file.problem)
     }
 
     pub fn has_vanished(&self, path: &Path) -> bool {
@@ -131,8 +133,9 @@ impl Manifests {
             }
         }
         let either = was_unfinished.keys().chain(self.unfinished.keys());
-        let is_news =
-            |path: &&PathBuf| was_unfinished.contains_key(*path) != self.is_unfinished(path);
+        let is_news = |path: &&PathBuf| {
+            was_unfinished.contains_key(*path) != self.unfinished.contains_key(*path)
+        };
         changed.extend(either.filter(is_news).cloned());
         changed.into_iter().collect()
     }

@@ -1,6 +1,10 @@
 //! What is known about Kubernetes' own kinds without asking a server.
 
+use std::cell::Cell;
+use std::collections::BTreeSet;
+
 use super::GroupKind;
+use crate::text;
 
 /// Group, its namespaced kinds, its cluster-scoped kinds.
 const BUILT_IN: &[(&str, &str, &str)] = &[
@@ -86,12 +90,93 @@ pub fn built_in() -> impl Iterator<Item = GroupKind> {
         })
 }
 
-/// The known kind that `wanted` is most likely a slip for: a near name, or another group.
-pub fn nearest<'a>(wanted: &GroupKind, known: &'a [GroupKind]) -> Option<&'a GroupKind> {
-    let others = || known.iter().filter(|kind| *kind != wanted);
-    let names = crate::text::nearest(&wanted.kind, others().map(|kind| kind.kind.as_str()));
+/// Each guess goes through all known kinds. Among so many unknown ones, more would not help.
+const MOST_GUESSES: usize = 64;
+/// How many letters of a group may be wrong in a slip.
+const GROUP_SLIP: usize = 2;
+
+/// The kinds that exist, against which a slip in another is guessed.
+#[derive(Default)]
+pub struct Known {
+    kinds: BTreeSet<GroupKind>,
+    guesses: Cell<usize>,
+}
+
+impl FromIterator<GroupKind> for Known {
+    fn from_iter<I: IntoIterator<Item = GroupKind>>(kinds: I) -> Self {
+        Self {
+            kinds: kinds.into_iter().collect(),
+            guesses: Cell::new(0),
+        }
+    }
+}
+
+impl Known {
+    pub fn contains(&self, kind: &GroupKind) -> bool {
+        self.kinds.contains(kind)
+    }
+
+    /// The known kind that `wanted` is most likely a slip for.
+    pub fn nearest(&self, wanted: &GroupKind) -> Option<&GroupKind> {
+        if self.guesses.replace(self.guesses.get() + 1) >= MOST_GUESSES {
+            return None;
+        }
+        nearest(wanted, &self.kinds)
+    }
+}
+
+/// Many groups have a `Network` or an `Ingress`. So another group counts only if it is spelt
+/// much like the wanted one, or if that is a group in which no CRD can bring the kind.
+pub fn nearest<'a>(
+    wanted: &GroupKind,
+    known: impl IntoIterator<Item = &'a GroupKind>,
+) -> Option<&'a GroupKind> {
+    let is_closed =
+        !wanted.group.contains('.') || BUILT_IN.iter().any(|(group, ..)| *group == wanted.group);
+    let distance = |kind: &GroupKind| strsim::osa_distance(&kind.group, &wanted.group);
+    let candidates: Vec<&GroupKind> = known
+        .into_iter()
+        .filter(|kind| *kind != wanted && (is_closed || distance(kind) <= GROUP_SLIP))
+        .collect();
+    let names = text::nearest(
+        &wanted.kind,
+        candidates.iter().map(|kind| kind.kind.as_str()),
+    );
     let name = names.first()?;
-    others()
-        .filter(|kind| kind.kind == *name)
-        .min_by_key(|kind| strsim::levenshtein(&kind.group, &wanted.group))
+    let namesakes = candidates.iter().filter(|kind| kind.kind == *name);
+    namesakes.min_by_key(|kind| distance(kind)).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slip_gets_a_guess_and_a_namesake_does_not() {
+        let custom = GroupKind::new("config.openshift.io", "Network");
+        let known: Known = built_in().chain([custom]).collect();
+        let cases = [
+            ("", "Configmap", "ConfigMap"),
+            ("", "Deployment", "Deployment.apps"),
+            ("app", "Deployment", "Deployment.apps"),
+            (
+                "config.openshift.io",
+                "Netwrok",
+                "Network.config.openshift.io",
+            ),
+            (
+                "config.opneshift.io",
+                "Network",
+                "Network.config.openshift.io",
+            ),
+            ("operator.openshift.io", "Network", ""),
+            ("config.openshift.io", "Ingress", ""),
+            ("serving.knative.dev", "Service", ""),
+        ];
+        for (group, kind, expected) in cases {
+            let guess = known.nearest(&GroupKind::new(group, kind));
+            let guess = guess.map(GroupKind::qualified).unwrap_or_default();
+            assert_eq!(guess, expected, "{kind}.{group}");
+        }
+    }
 }

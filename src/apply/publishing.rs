@@ -1,0 +1,85 @@
+//! Hands the engine's progress to the reporter, and its causes to the ledger.
+//!
+//! Replies come in one by one. So that one cause on 500 objects is one message, new causes are
+//! said only once the picture has stopped changing.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::notices::GRACE;
+use super::remarks::{Notes, Remarks};
+use crate::diagnosis::{Blocked, Located, Source};
+use crate::report::{Notice, Reporter};
+use crate::state::progress::Counts;
+
+/// A picture that keeps changing is told this often.
+const LONGEST_SILENCE: Duration = Duration::from_secs(5);
+/// A grace that does not end. The ledger still learns at once what has begun and ended.
+const NOT_YET: Duration = Duration::from_secs(24 * 3600);
+
+pub struct Publisher {
+    reporter: Reporter,
+    notices: Vec<Notice>,
+    remarks: Remarks,
+    /// When the first and the latest change came that have not been told.
+    untold: Option<(Instant, Instant)>,
+}
+
+impl Publisher {
+    pub fn new(reporter: &Reporter) -> Self {
+        Self {
+            reporter: reporter.clone(),
+            notices: Vec::new(),
+            remarks: Remarks::default(),
+            untold: None,
+        }
+    }
+
+    pub fn add_notes(&mut self, located: Located, notes: Notes) {
+        self.remarks.add(located, notes, &self.reporter);
+        self.note_change();
+    }
+
+    /// Takes all that holds now.
+    pub fn publish(&mut self, counts: Counts, blocked: Vec<Blocked>, notices: Vec<Notice>) {
+        let is_same = |(new, old): (&Notice, &Notice)| new.telling.message == old.telling.message;
+        if notices.len() != self.notices.len() || !notices.iter().zip(&self.notices).all(is_same) {
+            let held_back = notices.iter().map(|notice| notice.clone().after(NOT_YET));
+            self.reporter.observe(Source::Engine, held_back.collect());
+            self.notices = notices;
+            self.note_change();
+        }
+        self.remarks.record_repairs(&self.reporter);
+        self.reporter
+            .update(|progress| (progress.objects, progress.blocked) = (counts, blocked));
+    }
+
+    fn note_change(&mut self) {
+        let now = Instant::now();
+        self.untold = Some((self.untold.map_or(now, |(first, _)| first), now));
+    }
+
+    pub fn tell_if_settled(&mut self) {
+        let is_time = |(first, latest): (Instant, Instant)| {
+            latest.elapsed() >= GRACE || first.elapsed() >= LONGEST_SILENCE
+        };
+        if self.untold.is_some_and(is_time) {
+            self.tell();
+        }
+    }
+
+    pub fn tell(&mut self) {
+        if self.untold.take().is_some() {
+            self.remarks.say(&self.reporter);
+            self.reporter.observe(Source::Engine, self.notices.clone());
+        }
+    }
+}
+
+/// A run that is stopped or times out still says what it has found.
+impl Drop for Publisher {
+    fn drop(&mut self) {
+        self.tell();
+    }
+}

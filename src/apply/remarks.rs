@@ -1,0 +1,140 @@
+//! What writes brought to light besides their outcome: repairs, warnings and differences.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::notices::{about, place_and_names};
+use crate::cluster::refusal::drops_a_field;
+use crate::diagnosis::{Cause, Located, Subject};
+use crate::repair::Repair;
+use crate::report::{Event, Kind, Notice, Reporter};
+use crate::state::progress::RepairRecord;
+use crate::text;
+
+/// How many repairs of one object get a line each. The progress lists them all.
+const MOST_REPAIRS_SAID: usize = 10;
+
+/// What is worth saying about an attempt, whatever its outcome.
+#[derive(Default)]
+pub struct Notes {
+    pub existed: bool,
+    /// The fields in which the object that existed differs.
+    pub differences: Vec<String>,
+    pub repairs: Vec<Repair>,
+    pub warnings: Vec<String>,
+}
+
+/// The notes that are still to be said. The same note on many objects is said as one.
+#[derive(Default)]
+pub struct Remarks {
+    warnings: BTreeMap<Vec<String>, Vec<Located>>,
+    differences: BTreeMap<Vec<String>, Vec<Located>>,
+    repairs: Vec<RepairRecord>,
+}
+
+impl Notes {
+    pub fn is_empty(&self) -> bool {
+        self.repairs.is_empty() && self.warnings.is_empty() && self.differences.is_empty()
+    }
+}
+
+impl Remarks {
+    pub fn add(&mut self, located: Located, notes: Notes, reporter: &Reporter) {
+        say_repairs(&located, &notes.repairs, reporter);
+        let record = |repair| RepairRecord {
+            object: located.name(),
+            repair,
+        };
+        self.repairs.extend(notes.repairs.into_iter().map(record));
+        for (texts, objects) in [
+            (notes.warnings, &mut self.warnings),
+            (notes.differences, &mut self.differences),
+        ] {
+            if !texts.is_empty() {
+                objects.entry(texts).or_default().push(located.clone());
+            }
+        }
+    }
+
+    pub fn record_repairs(&mut self, reporter: &Reporter) {
+        if self.repairs.is_empty() {
+            return;
+        }
+        reporter.update(|progress| {
+            progress.repairs.append(&mut self.repairs);
+            // A resumed run may make a repair again.
+            let mut seen = HashSet::new();
+            let repairs = &mut progress.repairs;
+            repairs.retain(|record| seen.insert((record.object.clone(), record.repair.clone())));
+        });
+    }
+
+    pub fn say(&mut self, reporter: &Reporter) {
+        self.record_repairs(reporter);
+        for (warnings, mut objects) in std::mem::take(&mut self.warnings) {
+            objects.sort();
+            objects.dedup();
+            reporter.once(of_warnings(&warnings, &objects));
+        }
+        for (fields, mut objects) in std::mem::take(&mut self.differences) {
+            objects.sort();
+            reporter.once(of_differences(&fields, &objects));
+        }
+    }
+}
+
+fn say_repairs(located: &Located, repairs: &[Repair], reporter: &Reporter) {
+    let repaired = |what: String| {
+        Event::new(
+            Kind::Repaired,
+            format!("Repaired {}: {what}", located.name()),
+        )
+        .about(located)
+    };
+    let (said, unsaid) = repairs.split_at(repairs.len().min(MOST_REPAIRS_SAID));
+    for repair in said {
+        let event = repaired(repair.to_string())
+            .with("PATH", &repair.path)
+            .with("RULE", &repair.rule)
+            .with("ACTION", &repair.action);
+        reporter.emit(event);
+    }
+    if !unsaid.is_empty() {
+        reporter.emit(repaired(text::count(unsaid.len(), "more empty value")));
+    }
+}
+
+fn of_warnings(warnings: &[String], objects: &[Located]) -> Notice {
+    let said = text::some_of(warnings, 10);
+    let fix = if warnings.iter().any(|warning| drops_a_field(warning)) {
+        "the object is stored without that field: correct the file and the object. \
+         --validate=strict refuses such objects"
+    } else {
+        "none is needed for this run; see whether the file should change"
+    };
+    let cause = Cause::warning("server-warning", format!("the server warns: {said}"))
+        .with_evidence([text::some_of(objects, 5)])
+        .with_fix(fix);
+    let message = format!("{}: {said}", place_and_names(objects));
+    notice(Kind::ServerWarning, cause, message, objects)
+}
+
+fn of_differences(fields: &[String], objects: &[Located]) -> Notice {
+    let (who, fields) = (place_and_names(objects), text::some_of(fields, 4));
+    let message = match objects {
+        [_] => format!("{who} exists already and differs in {fields}; it is left as it is"),
+        _ => format!("{who} exist already and differ in {fields}; they are left as they are"),
+    };
+    notice(
+        Kind::Differs,
+        Cause::note("object-differs", fields),
+        message,
+        objects,
+    )
+}
+
+fn notice(kind: Kind, cause: Cause, message: String, objects: &[Located]) -> Notice {
+    let first = objects.first().map(Located::name).unwrap_or_default();
+    let case = super::outcome::case_of(&cause.summary, "");
+    let cause = cause.about(Subject::Object(first)).in_case(case);
+    Notice::worded(cause, about(Event::new(kind, message), objects))
+}

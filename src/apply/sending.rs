@@ -1,0 +1,198 @@
+//! Starts the writes whose turn it is, and takes in their outcomes.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use tokio::time::Instant;
+
+use super::observer::{Crd, Observer};
+use super::outcome::Outcome;
+use super::schedule::{ObjectState, Wait};
+use super::throttle::Throttle;
+use super::write::{Attempt, Job};
+use super::{Engine, TICK, progress};
+use crate::cluster::Api;
+use crate::manifest::GroupKind;
+use crate::plan::Stage;
+use crate::trace;
+
+const RECONSIDER_EVERY: Duration = Duration::from_secs(60);
+/// The server validates against a changed CRD a moment after the watch announces it.
+const AFTER_CRD_CHANGE: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(2500)];
+/// A look goes through every wait and CRD. For each of them the next look comes this much later,
+/// so that looks take a fixed share of the time however many there are.
+const PAUSE_PER_ITEM: Duration = Duration::from_micros(50);
+
+/// What lasts for one run against one server.
+pub struct Session {
+    pub observer: Observer,
+    pub jobs: FuturesUnordered<LocalBoxFuture<'static, (usize, Attempt)>>,
+    throttle: Throttle,
+    /// When to try rejected objects again: those of some kinds, or all.
+    second_looks: Vec<(Instant, Option<Rc<HashSet<GroupKind>>>)>,
+    looked_at: Instant,
+    /// A write has ended or a watch has moved since the last look.
+    pub has_news: bool,
+    /// The last look had the watches' first answers.
+    is_informed: bool,
+    /// Objects have left the line for a moment, such as for a CRD that is being established.
+    pub has_brief_waits: bool,
+}
+
+impl Session {
+    pub fn start(api: &Api, concurrency: usize) -> Self {
+        let now = Instant::now();
+        Self {
+            observer: Observer::start(api),
+            jobs: FuturesUnordered::new(),
+            throttle: Throttle::new(concurrency),
+            second_looks: vec![(now + RECONSIDER_EVERY, None)],
+            looked_at: now,
+            has_news: true,
+            is_informed: false,
+            has_brief_waits: false,
+        }
+    }
+}
+
+impl Engine {
+    /// Without news it is still needed, since what discovery has said grows old.
+    pub(super) fn next_look(&self, session: &Session) -> Instant {
+        let items = self.schedule.wait_count() + session.observer.crd_count();
+        let pause = PAUSE_PER_ITEM * items as u32;
+        session.looked_at
+            + if session.has_news {
+                pause
+            } else {
+                TICK + 4 * pause
+            }
+    }
+
+    /// When something is due without any event.
+    pub(super) fn next_due(&self, session: &Session) -> Instant {
+        let resumption = session.throttle.resumes_at(Instant::now());
+        let others = [self.schedule.next_due(), resumption].into_iter().flatten();
+        others.fold(self.next_look(session), Instant::min)
+    }
+
+    /// Takes in what the watches have seen, and frees what no longer waits.
+    pub(super) fn look(&mut self, session: &mut Session) {
+        let now = Instant::now();
+        (session.looked_at, session.has_news) = (now, false);
+        session.is_informed = session.observer.has_answered();
+        self.take_second_looks(session, now);
+        for wait in self.readiness(session).ended_waits() {
+            self.schedule.release(&wait);
+        }
+        session.has_brief_waits = self.readiness(session).has_brief_waits();
+    }
+
+    fn take_second_looks(&mut self, session: &mut Session, now: Instant) {
+        let changed = Rc::new(session.observer.refresh());
+        if !changed.is_empty() {
+            let looks = AFTER_CRD_CHANGE.map(|pause| (now + pause, Some(changed.clone())));
+            session.second_looks.extend(looks);
+        }
+        let due = session.second_looks.extract_if(.., |(due, _)| *due <= now);
+        for (_, kinds) in due.collect::<Vec<_>>() {
+            self.schedule
+                .reconsider(|kind| kinds.as_ref().is_none_or(|kinds| kinds.contains(kind)));
+            if kinds.is_none() {
+                session.observer.schemas.forget();
+                session.second_looks.push((now + RECONSIDER_EVERY, None));
+            }
+        }
+    }
+
+    pub(super) fn send(&mut self, session: &mut Session) {
+        let now = Instant::now();
+        self.schedule.tick(now);
+        if self.replan || !session.is_informed {
+            return;
+        }
+        let limit = session.throttle.limit(now).unwrap_or(usize::MAX);
+        while session.jobs.len() < limit
+            && let Some(position) = self.schedule.next(self.concurrency)
+        {
+            let (readiness, entry) = (self.readiness(session), &self.schedule.entries()[position]);
+            let goes_last = self.concurrency == 1 || entry.step.stage == Stage::Admission;
+            if goes_last && (session.has_brief_waits || self.schedule.held().next().is_some()) {
+                break;
+            }
+            match readiness.obstacle(entry) {
+                Some(wait) => {
+                    session.has_brief_waits |= readiness.is_brief(&wait);
+                    session.has_news = true;
+                    self.settle(position, ObjectState::Waiting(wait));
+                }
+                None => self.launch(session, position),
+            }
+        }
+    }
+
+    fn launch(&mut self, session: &Session, position: usize) {
+        let (observer, step) = (&session.observer, &self.schedule.entries()[position].step);
+        let api_version = &step.object.api_version;
+        let crd = observer
+            .crd(&step.id.kind)
+            .filter(|crd| crd.serves(api_version));
+        let job = Job {
+            api: observer.api.clone(),
+            discovery: observer.discovery.clone(),
+            schemas: observer.schemas.clone(),
+            stored_names: self.stored_names.clone(),
+            resource: crd.map(|crd| crd.resource(api_version)),
+            id: step.id.clone(),
+            object: step.object.clone(),
+            repair: self.settings.repair,
+            validation: self.settings.validate,
+        };
+        let job = job.run().map(move |attempt| (position, attempt));
+        session.jobs.push(job.boxed_local());
+        self.schedule.launch(position, crd.is_some_and(Crd::is_new));
+    }
+
+    pub(super) fn record(&mut self, session: &mut Session, position: usize, attempt: Attempt) {
+        let (now, step) = (Instant::now(), &self.schedule.entries()[position].step);
+        session.has_news = true;
+        match &attempt.outcome {
+            Outcome::Later(delay) if delay.is_overload => {
+                let others = session.jobs.len();
+                session.throttle.refused(others, delay.retry_after, now);
+            }
+            Outcome::Later(_) => {}
+            _ => session.throttle.passed(now),
+        }
+        self.created += usize::from(attempt.outcome == Outcome::Done && !attempt.notes.existed);
+
+        let mut stored = step.clone();
+        if let Some(object) = attempt.renamed {
+            stored.id.name.clone_from(&object.id.name);
+            stored.object = object;
+            self.renamed.insert(step.id.clone(), stored.clone());
+        }
+        if !attempt.notes.is_empty() {
+            self.publisher
+                .add_notes(progress::locate(&stored), attempt.notes);
+        }
+        let state = match attempt.outcome {
+            Outcome::Done => ObjectState::Done { at: now },
+            Outcome::Later(delay) => ObjectState::Delayed(Rc::new(delay)),
+            Outcome::Rejected(cause) => ObjectState::Rejected(Rc::new(cause)),
+            Outcome::KindMissing => ObjectState::Waiting(Wait::Kind {
+                api_version: step.object.api_version.clone(),
+                kind: step.id.kind.clone(),
+            }),
+        };
+        self.settle(position, state);
+    }
+
+    fn settle(&mut self, position: usize, state: ObjectState) {
+        trace::debug(|| format!("{} {state}", self.schedule.entries()[position].step.id));
+        self.schedule.settle(position, state, Instant::now());
+    }
+}
