@@ -10,7 +10,8 @@ use crate::cluster::refusal::Meaning;
 use crate::cluster::{ApiError, Link, Refusal};
 use crate::diagnosis::{BlockedAs, Cause, Subject};
 use crate::manifest::path::FieldPath;
-use crate::manifest::{Object, ObjectId, secrets};
+use crate::manifest::secrets::Scrubber;
+use crate::manifest::{Object, ObjectId};
 use crate::repair::FieldError;
 use crate::{plan, repair, text};
 
@@ -98,7 +99,8 @@ pub fn classify(error: &ApiError, object: &Object, server: &str) -> Outcome {
         ApiError::Refused(refusal) => refusal,
     };
     let value = object.value();
-    let why = text::shorten(&secrets::scrub(refusal.why(), &value), 500);
+    let scrubber = Scrubber::of(&value);
+    let why = text::shorten(&scrubber.scrub(refusal.why()), 500);
     let (summary, fix) = match refusal.meaning() {
         Meaning::TooLarge => {
             let size = text::size(object.body.len() as u64);
@@ -109,12 +111,12 @@ pub fn classify(error: &ApiError, object: &Object, server: &str) -> Outcome {
             why,
             "change the object, or the policy that denies it".into(),
         ),
-        Meaning::Invalid => invalid(refusal, &value),
+        Meaning::Invalid => invalid(refusal, &value, &scrubber),
         Meaning::Unquoted(field) => {
             let summary = match &unquoted::find(field, &value)[..] {
                 [] => why,
                 paths => {
-                    let paths = secrets::scrub(&text::some_of(paths, 5), &value);
+                    let paths = scrubber.scrub(&text::some_of(paths, 5));
                     format!("{paths} must be text, not a number or boolean")
                 }
             };
@@ -145,7 +147,7 @@ fn no_reply(link: Link, detail: &str, server: &str) -> Delay {
         format!("the API at {server}: {detail}"),
     );
     Delay {
-        is_overload: false,
+        is_overload: link == Link::OutOfDescriptors,
         ..Delay::retrying(subject, &format!("{link:?}"), summary, order)
     }
 }
@@ -191,8 +193,8 @@ fn passing(refusal: &Refusal, why: String, object: &Object, server: &str) -> Del
         )),
         Meaning::KindTerminating => Delay::waiting(about_kind(&id.kind, "terminating", why)),
         Meaning::Unauthorized => {
-            let summary = "the API does not accept the kubeconfig's credentials";
-            of_api("unauthorized", summary.into())
+            let summary = format!("the API does not accept the kubeconfig's credentials: {why}");
+            of_api("unauthorized", summary)
         }
         Meaning::OverQuota(quota) => forbidden(
             "over-quota",
@@ -224,7 +226,7 @@ fn passing(refusal: &Refusal, why: String, object: &Object, server: &str) -> Del
 }
 
 /// The summary and the fix. A typo can move a secret into a field's name, so both are scrubbed.
-fn invalid(refusal: &Refusal, object: &Value) -> (String, String) {
+fn invalid(refusal: &Refusal, object: &Value, scrubber: &Scrubber) -> (String, String) {
     const SHOWN: usize = 3;
     let errors = refusal.causes.iter();
     let mut errors: Vec<_> = errors.filter(|error| !error.is_only_a_note()).collect();
@@ -234,10 +236,10 @@ fn invalid(refusal: &Refusal, object: &Value) -> (String, String) {
         if position >= SHOWN {
             return String::new();
         }
-        let rule = text::shorten(&secrets::scrub(&error.rule(), object), 300);
+        let rule = text::shorten(&scrubber.scrub(&error.rule()), 300);
         match error.field.as_str() {
             "" | "<nil>" => rule,
-            field => format!("{}: {rule}", secrets::scrub(field, object)),
+            field => format!("{}: {rule}", scrubber.scrub(field)),
         }
     };
     let names_empty = |error: &&&FieldError| {
@@ -248,7 +250,7 @@ fn invalid(refusal: &Refusal, object: &Value) -> (String, String) {
     };
     let fix = match errors.iter().find(names_empty) {
         Some(error) => {
-            let field = secrets::scrub(&error.field, object);
+            let field = scrubber.scrub(&error.field);
             format!("give {field} a value in the file")
         }
         None => "correct that field in the file".into(),

@@ -10,7 +10,8 @@ use tokio::sync::OnceCell;
 use crate::cluster::discovery::Resource;
 use crate::cluster::{Api, ApiError, Reply};
 use crate::manifest::{Object, kinds};
-use crate::repair::{Mode, Repairer, Scope, schema};
+use crate::repair::{Mode, Repairer, Scope};
+use crate::schema;
 
 pub const DRY_RUN: &str = "?dryRun=All";
 /// Each round mends at least one value, and one error can hide others.

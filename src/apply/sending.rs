@@ -174,6 +174,8 @@ impl Engine {
             stored.id.name.clone_from(&object.id.name);
             stored.object = object;
             self.renamed.insert(step.id.clone(), stored.clone());
+        } else {
+            self.renamed.remove(&step.id);
         }
         if !attempt.notes.is_empty() {
             self.publisher

@@ -7,6 +7,7 @@ use super::schedule::{Entry, ObjectState, Wait};
 use crate::diagnosis::{BlockedAs, Cause, Subject};
 use crate::manifest::kinds::{self, Known};
 use crate::manifest::{GroupKind, ObjectId};
+use crate::schema::Removed;
 
 /// Only a webhook that waits for what waits for a webhook makes a second round.
 const MOST_WEBHOOKS_IN_A_CHAIN: usize = 16;
@@ -136,11 +137,14 @@ impl<'a> Waits<'a> {
                     "correct apiVersion, unless an operator is to add that version".into(),
                 ),
             },
-            None => (
-                "kind-missing",
-                format!("the kind {name} of {api_version} is not served yet"),
-                self.fix_for_unknown(kind),
-            ),
+            None => match Removed::find(api_version, name) {
+                Some(removed) => ("kind-removed", removed.to_string(), removed.fix()),
+                None => (
+                    "kind-missing",
+                    format!("the kind {name} of {api_version} is not served yet"),
+                    self.fix_for_unknown(kind),
+                ),
+            },
         };
         (about_kind(kind, case, summary), fix)
     }

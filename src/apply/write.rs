@@ -14,7 +14,8 @@ use crate::cluster::discovery::{Discovery, Resource};
 use crate::cluster::refusal::Meaning;
 use crate::cluster::{Api, ApiError, Refusal, Reply};
 use crate::config::Validation;
-use crate::manifest::{Object, ObjectId, difference, secrets};
+use crate::manifest::secrets::Scrubber;
+use crate::manifest::{Object, ObjectId, difference};
 use crate::repair::{Mode, Repairer};
 
 pub struct Job {
@@ -45,9 +46,9 @@ impl Job {
         let outcome =
             outcome.unwrap_or_else(|error| classify(&error, &self.object, &self.api.address()));
         if !notes.is_empty() {
-            let value = self.object.value();
+            let scrubber = Scrubber::of(&self.object.value());
             for text in notes.warnings.iter_mut().chain(&mut notes.differences) {
-                *text = secrets::scrub(text, &value);
+                *text = scrubber.scrub(text);
             }
         }
         Attempt {
@@ -104,12 +105,16 @@ impl Job {
                     .map(|repairer| repairer.repairs)
                     .unwrap_or_default();
                 notes.warnings.clone_from(&reply.warnings);
-                if !wants_status {
+                // A dry run leaves nothing to write a status to.
+                if !wants_status || self.api.is_dry_run() {
                     return Ok(Outcome::Done);
                 }
                 reply.json()?
             }
             Err(error) => {
+                // The server warns before it notices that the object exists.
+                let refusal = error.refusal().filter(|_| error.is_already_exists());
+                let warnings = refusal.map(|refusal| refusal.warnings.clone());
                 let Some(live) = self.find_after(resource, error).await? else {
                     let summary = "an older object of that name is being deleted";
                     let cause = about_kind(&self.id.kind, "being-deleted", summary);
@@ -118,6 +123,7 @@ impl Job {
                 let wanted =
                     repairer.map_or_else(|| self.object.value(), |repairer| repairer.object);
                 notes.existed = true;
+                notes.warnings = warnings.unwrap_or_default();
                 notes.differences = difference::unmet(&wanted, &live)
                     .iter()
                     .map(|found| found.path.to_string())

@@ -83,19 +83,22 @@ impl FieldPath {
         if rest.is_empty() {
             return found.push(self);
         }
-        for (path, child) in self.children(value) {
-            let name = match path.0.last() {
-                Some(Segment::Key(key)) => key.clone(),
-                Some(Segment::Index(index)) => index.to_string(),
-                None => continue,
+        // Each way to read the next name is looked up, so a long list costs no more than a short.
+        for (opening, closing) in [(".", ""), ("[", "]"), (".[", "]")] {
+            let Some(inside) = rest.strip_prefix(opening) else {
+                continue;
             };
-            for spelling in [
-                format!(".{name}"),
-                format!("[{name}]"),
-                format!(".[{name}]"),
-            ] {
-                if let Some(rest) = rest.strip_prefix(&spelling) {
-                    path.clone().collect_named(child, rest, found);
+            let ends = inside.match_indices(['.', '[', ']']).map(|(at, _)| at);
+            for end in ends.chain([inside.len()]) {
+                let (name, rest) = inside.split_at(end);
+                let child = match (value, name.parse::<usize>()) {
+                    (Value::Array(items), Ok(at)) => {
+                        items.get(at).map(|item| (self.index(at), item))
+                    }
+                    _ => value.get(name).map(|field| (self.key(name), field)),
+                };
+                if let (Some((path, child)), Some(rest)) = (child, rest.strip_prefix(closing)) {
+                    path.collect_named(child, rest, found);
                 }
             }
         }

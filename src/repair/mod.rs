@@ -3,8 +3,11 @@
 //! It only ever changes `""` and null, and never invents a value.
 
 mod causes;
+mod pass;
 #[cfg(test)]
 mod tests;
+
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,6 +15,7 @@ use serde_json::Value;
 use crate::manifest::path::{FieldPath, Segment};
 pub(crate) use crate::schema;
 pub use causes::FieldError;
+use pass::{Pass, Remedy};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -78,11 +82,6 @@ pub fn is_hollow(value: &Value) -> bool {
     }
 }
 
-enum Remedy {
-    Use(Value, &'static str),
-    LeaveOut(FieldPath),
-}
-
 /// An object under repair, and the repairs so far.
 #[derive(Clone)]
 pub struct Repairer<'a> {
@@ -107,28 +106,31 @@ impl<'a> Repairer<'a> {
     pub fn repair_by_schema(&mut self) {
         // Hollow parents go first: a default filled into one would keep it from being left out.
         for parents_only in [true, false] {
-            // Backwards, so that dropping a list item does not move the paths still to come.
-            for (path, _) in self.refusals().iter().rev() {
-                let drops_parent =
-                    matches!(self.remedy(path), Some(Remedy::LeaveOut(gone)) if gone != *path);
-                if let Some(rule) = self.refusal(path).filter(|_| drops_parent || !parents_only) {
-                    self.mend(path, &rule);
+            let mut pass = Pass::default();
+            // Backwards, so that a list which must keep some items keeps its first.
+            for (path, rule) in self.refusals().iter().rev() {
+                let remedy = pass.remedy(self, path);
+                if !parents_only || matches!(remedy, Some(Remedy::LeaveOut(gone)) if gone != *path)
+                {
+                    pass.mend(self, path, rule);
                 }
             }
+            pass.finish(self);
         }
     }
 
     /// The empty values that the schema refuses, each with its rule.
     pub fn refusals(&self) -> Vec<(FieldPath, String)> {
-        let empties = self.empties_under(&FieldPath::default()).into_iter();
-        empties
-            .filter_map(|path| self.refusal(&path).map(|rule| (path, rule)))
-            .collect()
-    }
-
-    fn refusal(&self, path: &FieldPath) -> Option<String> {
-        let value = path.get(&self.object).filter(|value| is_empty(value))?;
-        schema::refusal(schema::at(self.schema, path), value)
+        // A pattern is compiled once, not for each item of a list.
+        let mut rules = HashMap::new();
+        let refusal = |path: FieldPath| {
+            let (value, schema) = (path.get(&self.object)?, schema::at(self.schema, &path));
+            let rule = rules.entry((std::ptr::from_ref(schema), value.is_null()));
+            let rule = rule.or_insert_with(|| schema::refusal(schema, value));
+            Some((path, rule.clone()?))
+        };
+        let empties = self.empties_under(&FieldPath::default());
+        empties.into_iter().filter_map(refusal).collect()
     }
 
     /// In document order.
@@ -149,69 +151,5 @@ impl<'a> Repairer<'a> {
             }
         }
         found
-    }
-
-    fn remedy(&self, path: &FieldPath) -> Option<Remedy> {
-        let is_scalar = is_empty(path.get(&self.object)?);
-        if let Some((value, name)) =
-            schema::prescribed(schema::at(self.schema, path)).filter(|_| is_scalar)
-        {
-            return Some(Remedy::Use(value.clone(), name));
-        }
-        let mut candidate = path.clone();
-        while !schema::is_optional(self.schema, &self.object, &candidate) {
-            candidate = candidate.split_last()?.0;
-            if !is_hollow(candidate.get(&self.object)?) {
-                return None;
-            }
-        }
-        Some(Remedy::LeaveOut(candidate))
-    }
-
-    /// Whether there was a remedy for the refused value at `path`.
-    fn mend(&mut self, path: &FieldPath, rule: &str) -> bool {
-        let action = match self.remedy(path) {
-            None => return false,
-            Some(Remedy::Use(value, name)) => {
-                let action = format!("used {name}, {value}");
-                if let Some(slot) = path.get_mut(&mut self.object) {
-                    *slot = value;
-                }
-                action
-            }
-            Some(Remedy::LeaveOut(gone)) => {
-                self.remove(&gone);
-                if gone == FieldPath::default().key("status") {
-                    // A status that said nothing is not worth a word.
-                    self.repairs
-                        .retain(|repair| !repair.path.starts_with("status"));
-                    return true;
-                }
-                if gone == *path {
-                    "left it out".into()
-                } else {
-                    format!("left out {gone}, which held nothing else")
-                }
-            }
-        };
-        self.repairs.push(Repair {
-            path: path.to_string(),
-            rule: rule.into(),
-            action,
-        });
-        true
-    }
-
-    fn remove(&mut self, path: &FieldPath) {
-        let Some((parent, last)) = path.split_last() else {
-            return;
-        };
-        match (parent.get_mut(&mut self.object), last) {
-            (Some(Value::Object(fields)), Segment::Key(key)) => drop(fields.remove(key)),
-            (Some(Value::Array(items)), Segment::Index(index)) if *index < items.len() => {
-                drop(items.remove(*index))
-            }
-            _ => {}
-        }
     }
 }

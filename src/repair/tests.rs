@@ -133,6 +133,28 @@ fn a_rule_is_given_without_the_value() {
             "must be of type date-time",
         ),
         ("Required value", "Required value"),
+        (
+            r#"Invalid value: map[string]interface {}{"k":"hunter2"}: no"#,
+            "no",
+        ),
+        ("Invalid value: -1.5: too small", "too small"),
+        ("Invalid value: null: too little", "too little"),
+        ("Invalid value: [1, 2]", "invalid value"),
+        // From Kubernetes 1.35 on, a CEL rule on an object or a list shows no value.
+        ("Invalid value: immutable", "immutable"),
+        (
+            "Invalid value: failed rule: self.a == ''",
+            "failed rule: self.a == ''",
+        ),
+        ("Invalid value: type: needs a name", "type: needs a name"),
+        (
+            r#"Invalid value: "a" must be one of {x, y}"#,
+            r#""a" must be one of {x, y}"#,
+        ),
+        (
+            "Invalid value: 2 at most: see the docs",
+            "2 at most: see the docs",
+        ),
     ];
     for (message, rule) in cases {
         assert_eq!(
@@ -153,7 +175,9 @@ fn accepted(repairer: &Repairer, with_empties: bool) -> Vec<(String, String)> {
     while let Some((path, value)) = pending.pop() {
         pending.extend(path.children(value));
         let is_leaf = !value.is_object() && !value.is_array();
-        if is_leaf && repairer.refusal(&path).is_none() && (with_empties || !is_empty(value)) {
+        let is_refused =
+            is_empty(value) && schema::refusal(schema::at(repairer.schema, &path), value).is_some();
+        if is_leaf && !is_refused && (with_empties || !is_empty(value)) {
             found.push((
                 path.to_string().replace(|c: char| c.is_ascii_digit(), ""),
                 value.to_string(),
@@ -233,4 +257,36 @@ fn no_mutation_of_a_schema_or_a_refusal_panics_or_loops() {
         );
         true
     });
+}
+
+#[test]
+fn one_slip_in_many_items_takes_few_dry_runs() {
+    use futures_util::FutureExt;
+
+    let judge = |object: &Value| {
+        let items = object["status"]["l"].as_array().unwrap().iter().enumerate();
+        let refused = items.filter(|(_, item)| item.get("bad").is_some());
+        let error = |(index, _)| FieldError {
+            field: format!("status.l[{index}]"),
+            message: "Invalid value: bad must not be set".into(),
+        };
+        refused.map(error).collect::<Vec<_>>()
+    };
+    let items = vec![json!({"bad": "", "fine": "", "n": 1}); 1000];
+    let version = version(Value::Null);
+    let mut repairer = mended(&version, json!({"l": items}));
+    let dry_runs = std::cell::Cell::new(0);
+    let dry_run = async |object: &Value| {
+        dry_runs.set(dry_runs.get() + 1);
+        Ok::<_, ()>(judge(object))
+    };
+
+    let errors = judge(&repairer.object);
+    let round = repairer.repair_by_causes(&errors, dry_run).now_or_never();
+    assert_eq!(round, Some(Ok(true)));
+    assert_eq!(
+        repairer.object["status"]["l"],
+        json!(vec![json!({"fine": "", "n": 1}); 1000])
+    );
+    assert!(dry_runs.get() < 10, "{}", dry_runs.get());
 }

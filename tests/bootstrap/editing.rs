@@ -129,5 +129,6 @@ fn once_a_minute_a_rejected_object_is_tried_again_and_a_summary_is_logged() {
     scene.cluster.delete(&service("squatter"));
     scene.wait_for(&mut run, &wanted);
     run.wait_for_output("After 1m");
-    assert_eq!(run.output().lines().count(), said + 1, "{}", run.output());
+    run.wait_for_output("No longer so");
+    assert_eq!(run.output().lines().count(), said + 2, "{}", run.output());
 }
