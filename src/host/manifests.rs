@@ -171,7 +171,9 @@ impl Manifests {
     /// Asked after the reading. Who names a file says that it is complete, and scripts do keep
     /// their temporary files open.
     fn is_being_written(&self, path: &Path, stamp_before: Stamp) -> bool {
-        (has_writer(path) || stamp_of(path) != stamp_before) && !self.is_root(path)
+        let is_too_large = stamp_before.is_some_and(|(_, size, ..)| size > MAX_FILE_BYTES);
+        let is_changing = || has_writer(path) || stamp_of(path) != stamp_before;
+        !is_too_large && is_changing() && !self.is_root(path)
     }
 
     /// An editor that saves a file may empty or move it first, so its objects stay.
