@@ -32,6 +32,15 @@ pub struct Step {
     pub flaw: Option<Problem>,
 }
 
+impl Step {
+    pub fn renamed(&self, name: &str) -> Self {
+        let mut step = self.clone();
+        step.id.name = name.into();
+        step.object = Rc::new(self.object.renamed(name));
+        step
+    }
+}
+
 pub struct Duplicate {
     pub ignored: Rc<Object>,
     pub kept: Rc<Object>,

@@ -34,6 +34,7 @@ use crate::duration;
 use crate::failure::Failure;
 use crate::host::changes::Changes;
 use crate::host::manifests::Manifests;
+use crate::host::process::descriptor_limit;
 use crate::manifest::ObjectId;
 use crate::plan::Step;
 use crate::report::{Event, Kind, Notice, Reporter};
@@ -50,6 +51,9 @@ use waits::Waits;
 const TICK: Duration = Duration::from_millis(250);
 /// Publishing goes through every object that is not done, so with many it comes less often.
 const TICK_PER_OBJECT: Duration = Duration::from_micros(200);
+
+/// For watches, manifests and the state, which writes must not starve.
+const SPARE_DESCRIPTORS: usize = 32;
 
 /// What to do when only rejected objects are left.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,9 +93,11 @@ impl Engine {
     ) -> Self {
         let mut changes = Changes::new();
         changes.watch(&manifests);
+        // The pool of connections can come to hold more than are ever in use at once.
+        let affordable = descriptor_limit().saturating_sub(SPARE_DESCRIPTORS) / 2;
         Self {
             settings: settings.clone(),
-            concurrency: usize::from(settings.concurrency),
+            concurrency: usize::from(settings.concurrency).min(affordable.max(1)),
             on_rejection,
             manifests,
             changes,

@@ -169,17 +169,14 @@ impl Engine {
         }
         self.created += usize::from(attempt.outcome == Outcome::Done && !attempt.notes.existed);
 
-        let mut stored = step.clone();
-        if let Some(object) = attempt.renamed {
-            stored.id.name.clone_from(&object.id.name);
-            stored.object = object;
-            self.renamed.insert(step.id.clone(), stored.clone());
-        } else {
-            self.renamed.remove(&step.id);
-        }
+        match attempt.stored_as {
+            Some(name) => self.renamed.insert(step.id.clone(), step.renamed(&name)),
+            None => self.renamed.remove(&step.id),
+        };
         if !attempt.notes.is_empty() {
+            let stored = self.renamed.get(&step.id).unwrap_or(step);
             self.publisher
-                .add_notes(progress::locate(&stored), attempt.notes);
+                .add_notes(progress::locate(stored), attempt.notes);
         }
         let state = match attempt.outcome {
             Outcome::Done => ObjectState::Done { at: now },

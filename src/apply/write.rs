@@ -34,13 +34,13 @@ pub struct Job {
 pub struct Attempt {
     pub outcome: Outcome,
     pub notes: Notes,
-    /// The object as it was sent, if the server has it under an earlier generated name.
-    pub renamed: Option<Rc<Object>>,
+    /// The earlier generated name under which the server has the object.
+    pub stored_as: Option<String>,
 }
 
 impl Job {
     pub async fn run(mut self) -> Attempt {
-        let planned = self.object.clone();
+        let planned = self.id.name.clone();
         let mut notes = Notes::default();
         let outcome = self.attempt(&mut notes).await;
         let outcome =
@@ -54,7 +54,7 @@ impl Job {
         Attempt {
             outcome,
             notes,
-            renamed: Some(self.object).filter(|sent| !Rc::ptr_eq(sent, &planned)),
+            stored_as: Some(self.id.name).filter(|name| *name != planned),
         }
     }
 

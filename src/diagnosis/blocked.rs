@@ -91,9 +91,3 @@ impl std::fmt::Display for Located {
         }
     }
 }
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Diagnosis {
-    pub cause: String,
-    pub fix: String,
-}

@@ -7,7 +7,7 @@ mod ledger;
 mod report;
 mod subject;
 
-pub use blocked::{Blocked, BlockedAs, Diagnosis, Located};
+pub use blocked::{Blocked, BlockedAs, Located};
 pub use cause::{Cause, CauseId, Key, Severity, as_cause};
 pub use fix::{Advice, Fix};
 pub use ledger::{Ledger, News, Sighting, Source};

@@ -12,6 +12,15 @@ pub fn prepare() {
     install_crypto();
 }
 
+/// How many files and connections this process may have open.
+pub fn descriptor_limit() -> usize {
+    use nix::sys::resource::{Resource, getrlimit};
+    let limits = getrlimit(Resource::RLIMIT_NOFILE);
+    limits.map_or(usize::MAX, |(soft, _)| {
+        soft.try_into().unwrap_or(usize::MAX)
+    })
+}
+
 /// A static glibc crashes when it loads the host's NSS modules, which belong to another glibc.
 /// `files` and `dns` are built in. For the same reason, never look up a user or group by name.
 #[cfg(target_env = "gnu")]

@@ -12,9 +12,11 @@ use serde_json::Value;
 use super::record::journal;
 use super::targets::Targets;
 use crate::apply;
+use crate::apply::generated::StoredNames;
 use crate::apply::repairing::{DRY_RUN, Schemas, repairer_for, send_repaired};
 use crate::cluster::discovery::{Discovery, Resource};
-use crate::cluster::{Api, ApiError, kubeconfig};
+use crate::cluster::{Api, ApiError, Refusal, kubeconfig};
+use crate::config::Validation;
 use crate::failure::Failure;
 use crate::host::manifests::{self, Manifests};
 use crate::plan::{Plan, Step};
@@ -32,6 +34,7 @@ pub struct Reapplication {
     api: Api,
     discovery: Discovery,
     repair: Mode,
+    validation: Validation,
     writes: Vec<Write>,
     redactor: Redactor,
 }
@@ -71,6 +74,7 @@ impl Reapplication {
             discovery: Discovery::new(&api),
             api,
             repair: state.settings.apply.repair,
+            validation: state.settings.apply.validate,
             writes: Vec::new(),
             redactor: Redactor::default(),
         };
@@ -78,18 +82,28 @@ impl Reapplication {
             this.redactor.hide(&mut object.value());
         }
         let mut lines = Vec::new();
-        for step in Plan::of([&file]).steps {
-            lines.extend(this.compare(step).await?);
+        let steps = Plan::of([&file]).steps;
+        let names = StoredNames::for_steps(&steps);
+        for step in steps {
+            lines.extend(this.compare(step, &names).await?);
         }
         Ok((this, lines))
     }
 
     /// Notes the write that `step` needs, if any, and says what that changes.
-    async fn compare(&mut self, step: Step) -> Result<Vec<String>, Failure> {
+    async fn compare(
+        &mut self,
+        mut step: Step,
+        names: &StoredNames,
+    ) -> Result<Vec<String>, Failure> {
         if self.awaits_earlier_write(&step) {
             return Ok(self.plan_creation(step));
         }
         let resource = self.resource(&step, 1).await?;
+        let name = names.find(&self.api, &resource, &step.id).await;
+        if let Some(name) = name.map_err(|error| self.refusal(&step, &error))? {
+            step = step.renamed(name);
+        }
         let item = resource.item(&step.id);
         let live = self.api.find(&item).await;
         let Some(live) = live.map_err(|error| self.refusal(&step, &error))? else {
@@ -103,7 +117,7 @@ impl Reapplication {
         let body = changes::replacement(wanted.clone(), &live);
         let mut repairer = repairer_for(&version, self.repair, body);
         let dry_run = async |_: &str, body: &Value| {
-            let path = format!("{item}{DRY_RUN}");
+            let path = self.validation.added_to(&format!("{item}{DRY_RUN}"));
             self.api.put(&path, body.to_string()).await
         };
         let reply = send_repaired(&mut repairer, dry_run).await;
@@ -196,6 +210,7 @@ impl Reapplication {
         let collection = resource.collection(&step.id);
         let post = async |own_query: &str, body: &Value| {
             let path = format!("{collection}{}", query.unwrap_or(own_query));
+            let path = self.validation.added_to(&path);
             self.api.post(&path, body.to_string()).await
         };
         let reply = send_repaired(&mut repairer, post).await;
@@ -257,7 +272,10 @@ impl Reapplication {
             Some(409) => Failure::failed(format!("{id} has changed since it was compared"))
                 .with_fix("run this again, to see the new difference"),
             Some(400 | 404 | 422) => {
-                let fix = if message.contains("immutable") {
+                let fix = if error
+                    .refusal()
+                    .is_some_and(Refusal::is_about_immutable_field)
+                {
                     "that field cannot change: delete the object, then run this again".into()
                 } else {
                     format!("correct {}", step.object.place())
