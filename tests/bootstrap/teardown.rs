@@ -100,6 +100,7 @@ fn after_an_early_teardown_the_rest_goes_through_the_clusters_kubeconfig() {
     assert!(
         requests
             .iter()
+            .filter(|request| !request.is_publishing())
             .any(|request| request.resource == "configmaps" && request.code == 201)
     );
 }
