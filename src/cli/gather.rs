@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use super::output::{self, Output};
 use crate::failure::Failure;
 use crate::gather::gather;
+use crate::host::pod_logs;
 use crate::report::screen::hanging;
 use crate::state::StateDir;
 use crate::text;
@@ -27,6 +28,10 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     asset_dir: Option<PathBuf>,
 
+    /// Where the kubelet keeps the containers' logs
+    #[arg(long, value_name = "DIR", default_value = pod_logs::FOLDER)]
+    pod_logs_dir: PathBuf,
+
     #[command(flatten)]
     output: Output,
 
@@ -35,7 +40,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
-    let summary = gather(&args.state, args.asset_dir, args.file.as_deref()).await?;
+    let summary = gather(
+        &args.state,
+        args.asset_dir,
+        &args.pod_logs_dir,
+        args.file.as_deref(),
+    )
+    .await?;
     if args.output.is_json() {
         return output::json(serde_json::json!(summary));
     }

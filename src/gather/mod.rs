@@ -32,6 +32,7 @@ pub struct Summary {
 pub async fn gather(
     dir: &StateDir,
     asset_dir: Option<PathBuf>,
+    pod_logs_dir: &Path,
     file: Option<&Path>,
 ) -> Result<Summary, Failure> {
     let archive = Archive::create(file)?;
@@ -49,6 +50,7 @@ pub async fn gather(
     bundle.add_text("findings.txt", &crate::report::screen::render(&findings));
     bundle.add_own("findings.json", json!(findings));
     logs::add_journals(&mut bundle, journals);
+    logs::add_containers(&mut bundle, pod_logs_dir);
     cluster::add_dumps(&mut bundle, dumps);
     files::add_all(&mut bundle, dir, &state.settings);
     bundle.gaps.dedup();

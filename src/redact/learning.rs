@@ -49,7 +49,12 @@ impl Redactor {
     fn learn_leaf(&mut self, leaf: &Value, is_secret: bool) {
         match leaf {
             Value::String(text) if is_secret => self.learn_value(text),
-            Value::String(text) => self.learn_from(text),
+            Value::String(text) => match text.split_once('=') {
+                Some((flag, value)) if is_secret_flag(flag) && !is_host_path(value) => {
+                    self.learn_value(value);
+                }
+                _ => self.learn_from(text),
+            },
             Value::Number(number) if is_secret => self.known.add(&number.to_string()),
             _ => {}
         }
@@ -161,7 +166,7 @@ fn visit(value: &mut Value, place: Place, found: &mut dyn FnMut(&mut Value, bool
                 let word = item.text();
                 let is_flag = word.starts_with('-');
                 let is_value = follows_secret_flag && !is_flag && place == Place::Plain;
-                follows_secret_flag = is_flag && !word.contains('=') && is_secret_name(word);
+                follows_secret_flag = is_secret_flag(word);
                 visit(item, if is_value { Place::Named } else { place }, found);
             }
         }
@@ -171,6 +176,10 @@ fn visit(value: &mut Value, place: Place, found: &mut dyn FnMut(&mut Value, bool
             found(leaf, is_named || place == Place::Secret);
         }
     }
+}
+
+fn is_secret_flag(word: &str) -> bool {
+    word.starts_with('-') && !word.contains(['=', ' ', '\n']) && is_secret_name(word)
 }
 
 fn visit_fields(

@@ -26,9 +26,23 @@ pub fn unpack(path: &Path) -> BTreeMap<String, String> {
 }
 
 fn gather(host: &Host, flags: &[&str]) -> BTreeMap<String, String> {
-    let output = run(host, &[&["gather", "out.tar.gz"], flags].concat(), 0);
+    let output = run(
+        host,
+        &[&["gather", "out.tar.gz", "--pod-logs-dir=pod-logs"], flags].concat(),
+        0,
+    );
     assert_fits(&output.stdout());
     unpack(&host.root().join("out.tar.gz"))
+}
+
+/// As the runtime writes it. Returns its name in the archive.
+fn write_container_log(host: &Host, restarts: u32, text: &str) -> String {
+    let name = format!("kube-system_api-host_0123/kube-apiserver/{restarts}.log");
+    let path = host.root().join("pod-logs").join(&name);
+    let line = |line| format!("2026-01-02T03:04:05.678901234Z stderr F {line}\n");
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, text.lines().map(line).collect::<String>()).unwrap();
+    format!("containers/{name}")
 }
 
 fn base64(bytes: impl AsRef<[u8]>) -> String {
@@ -181,6 +195,7 @@ fn plant(host: &Host) {
     // Unlike a manifest, a log has no allow-list.
     let record = json!([{"phase": "service end", "errorMessage": echoes.join(" ")}]);
     fs::write(host.logs.join("echo.json"), record.to_string()).unwrap();
+    write_container_log(host, 0, &echoes.join("\n"));
 }
 
 #[test]
@@ -283,4 +298,47 @@ fn a_damaged_state_and_a_dead_api_are_gaps_and_no_failure() {
     let summary = run(&host, &["gather", "-o", "json"], 0).json();
     assert!(host.root().join(summary["file"].as_str().unwrap()).exists());
     assert!(summary["gaps"].to_string().contains("--asset-dir"));
+}
+
+#[test]
+fn a_crash_can_be_read_from_the_flags_the_logs_and_the_records() {
+    let host = Host::without_cluster(BINARY);
+    let container = json!({
+        "name": "kube-apiserver",
+        "command": ["kube-apiserver", "--insecure-port=0", "--oidc-client-secret=canary-flag"],
+        "env": [{"name": "ANYTHING", "value": "canary-42"}],
+    });
+    let pod = objects::object("v1", "Pod", "kube-system", "api");
+    host.write_static_pod(
+        "api.yaml",
+        with(pod, json!({"spec": {"containers": [container]}})),
+    );
+    let usage = "      --some-flag string   What it does.\n".repeat(20_000);
+    let end = "with canary-42 and canary-flag\npassword: two canary words\n\x1b[2JError: unknown flag: --insecure-port";
+    let oldest = write_container_log(&host, 0, "oldest");
+    let crashed = write_container_log(&host, 1, &(usage + end));
+    let latest = write_container_log(&host, 2, "starting");
+    let records = json!([
+        {"phase": "service start", "timestamp": "2026-01-02T03:04:05Z"},
+        {"phase": "stage end", "stage": "cb-bootstrap", "result": "failure", "errorMessage": "the cause\nthe fix"},
+    ]);
+    fs::create_dir_all(&host.logs).unwrap();
+    fs::write(host.logs.join("bootkube.json"), records.to_string()).unwrap();
+
+    let entries = gather(&host, &["--asset-dir=assets"]);
+    assert!(entries["assets/bootstrap-manifests/api.yaml"].contains("--insecure-port=0"));
+    let log = &entries[&crashed];
+    assert!(
+        log.ends_with("2026-01-02T03:04:05.678Z \\u{1b}[2JError: unknown flag: --insecure-port\n")
+    );
+    assert!(log.len() < 200_000);
+    assert!(entries.contains_key(&latest) && !entries.contains_key(&oldest));
+    for (name, text) in &entries {
+        assert!(!text.contains("canary"), "{name}");
+    }
+    // `openshift-install analyze` reads them, on the host or in this archive, as they were.
+    let on_host = fs::read_to_string(host.logs.join("bootkube.json")).unwrap();
+    for text in [&on_host, &entries["bootstrap/services/bootkube.json"]] {
+        assert_eq!(serde_json::from_str::<Value>(text).unwrap(), records);
+    }
 }
