@@ -47,13 +47,23 @@ impl Complaints {
             words.push(exit_status.into());
         }
         words.truncate(LINES_QUOTED);
+        let words = words
+            .iter()
+            .map(|line| line.trim_start_matches("error: ").to_string());
+        let words: Vec<String> = words.collect();
+        let advice = match record.command.as_str() {
+            "join" if !is_error => "wait, if the first host is still starting; else put that right",
+            _ => "put that right",
+        };
 
         let summary = format!("kubeadm {} failed", record.command);
         let cause = Cause::new(Severity::error_if(is_error), "kubeadm-failed", summary)
             .about(Subject::Unit(KubeadmRecord::UNIT.into()))
             .in_case(text::sha256(words.concat().as_bytes()))
             .with_evidence(words)
-            .with_fix("put that right, and kubeadm is run again by itself; do not reset it")
+            .with_fix(format!(
+                "{advice}\nkubeadm is run again by itself, so do not reset it"
+            ))
             .with_command(
                 "for all that it said",
                 format!("journalctl -u {}", KubeadmRecord::UNIT),
@@ -121,7 +131,7 @@ mod tests {
             ),
             (
                 "W01 noise\nerror: phase x:\nwhy\nTo see the stack trace of this error",
-                &["error: phase x:", "why"],
+                &["phase x:", "why"],
             ),
             (
                 "noise\nerror execution phase x",
