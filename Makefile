@@ -5,7 +5,7 @@ ARCHS ?= x86_64 aarch64
 # A panic aborts, so nothing reads the unwind tables.
 STATIC_FLAGS := -C target-feature=+crt-static -C force-unwind-tables=no
 
-.PHONY: build dist demo test test-boot test-install fuzz soak bench lint audit
+.PHONY: build dist demo test test-boot test-cluster test-install fuzz soak bench lint audit
 
 build: ## The static binary
 	RUSTFLAGS="$(STATIC_FLAGS) $$RUSTFLAGS" cargo build --locked --release --target $(TARGET) --package pilotlight
@@ -23,6 +23,9 @@ test: ## Unit tests, and black-box tests on real servers
 
 test-boot: build ## First boot with real Ignition, systemd and kubelets (needs root)
 	tests/boot/run $(BINARY)
+
+test-cluster: build ## The tutorial, with real kubeadm and stacked etcd (needs root)
+	tests/cluster/run $(BINARY)
 
 test-install: ## Install from git and from the packaged crate, and run each
 	tests/install
