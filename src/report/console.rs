@@ -17,7 +17,7 @@ const PLAIN: &str = "0";
 
 /// Whether `stream` is a terminal that can move its cursor.
 pub fn can_redraw(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+    stream.is_terminal() && anstyle_query::term_supports_color()
 }
 
 pub struct Console {
@@ -34,7 +34,7 @@ impl Console {
         Self {
             stream: Box::new(stream),
             live,
-            colour: live && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+            colour: live && !anstyle_query::no_color(),
             drawn: Vec::new(),
         }
     }
