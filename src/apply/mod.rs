@@ -2,6 +2,7 @@
 
 mod admission;
 mod controls;
+pub mod dry_run;
 pub mod generated;
 mod notices;
 mod observer;

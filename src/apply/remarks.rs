@@ -17,6 +17,8 @@ const MOST_REPAIRS_SAID: usize = 10;
 #[derive(Default)]
 pub struct Notes {
     pub existed: bool,
+    /// A dry run leaves no object to write a status to.
+    pub is_status_unsent: bool,
     /// The fields in which the object that existed differs.
     pub differences: Vec<String>,
     pub repairs: Vec<Repair>,

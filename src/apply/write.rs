@@ -105,8 +105,8 @@ impl Job {
                     .map(|repairer| repairer.repairs)
                     .unwrap_or_default();
                 notes.warnings.clone_from(&reply.warnings);
-                // A dry run leaves nothing to write a status to.
-                if !wants_status || self.api.is_dry_run() {
+                notes.is_status_unsent = wants_status && self.api.is_dry_run();
+                if !wants_status || notes.is_status_unsent {
                     return Ok(Outcome::Done);
                 }
                 reply.json()?

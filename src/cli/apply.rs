@@ -1,21 +1,28 @@
-use std::path::PathBuf;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use clap::builder::{BoolishValueParser, TypedValueParser};
 use serde_json::json;
 
 use super::output::{self, Output};
+use crate::apply::dry_run::DryRun;
 use crate::apply::{Engine, OnRejection};
-use crate::cluster::ClusterFlags;
+use crate::cluster::{Api, ClusterFlags};
 use crate::config::ApplySettings;
-use crate::duration;
 use crate::failure::Failure;
 use crate::host::manifests::Manifests;
+use crate::manifest::MAX_FILE_BYTES;
 use crate::report::Reporter;
+use crate::{duration, text};
+
+const STDIN: &str = "<stdin>";
 
 const EXAMPLES: &str = "\
 Examples:
   pilotlight apply manifests/
   pilotlight apply --kubeconfig auth/kubeconfig --timeout 2m crds/ extra.yaml
+  kustomize build . | pilotlight apply - -n shop --dry-run
 
 It only creates: an object that exists is never overwritten.";
 
@@ -23,12 +30,22 @@ It only creates: an object that exists is never overwritten.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Files, or folders to read with all that is below them
+    /// Files, folders to read with all that is below them, or - for standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 
     #[command(flatten)]
     cluster: ClusterFlags,
+
+    /// The namespace of objects that name none [default: default]
+    #[arg(short, long, value_name = "NAME", value_parser = namespace)]
+    namespace: Option<String>,
+
+    /// Store nothing, and report all that the server would refuse
+    #[arg(long, value_name = "MODE", value_parser = dry_run, action = clap::ArgAction::Set)]
+    #[arg(num_args = 0..=1, require_equals = true, hide_default_value = true)]
+    #[arg(default_value = "none", default_missing_value = "server")]
+    dry_run: bool,
 
     /// Limit for the whole run; 0 is none
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "30m")]
@@ -40,11 +57,98 @@ pub struct Args {
     output: Output,
 }
 
+fn namespace(name: &str) -> Result<String, &'static str> {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    let fits = (1..=63).contains(&name.len()) && name.trim_matches('-') == name;
+    if fits && name.bytes().all(is_allowed) {
+        Ok(name.into())
+    } else {
+        Err("a namespace has 1 to 63 lower-case letters, digits and inner hyphens")
+    }
+}
+
+/// kubectl's words, and those of any other switch.
+fn dry_run(mode: &str) -> Result<bool, &'static str> {
+    match mode {
+        "server" => Ok(true),
+        "none" => Ok(false),
+        "client" => Err("to judge manifests without a server, run: pilotlight check PATH"),
+        other => BoolishValueParser::new()
+            .parse_ref(&clap::Command::default(), None, other.as_ref())
+            .map_err(|_| "give server or none"),
+    }
+}
+
 pub async fn run(args: Args) -> Result<(), Failure> {
-    let api = args.cluster.connect(args.settings.request_timeout)?;
+    let kubeconfig = args.cluster.load()?;
+    // Before a credential plugin runs, which would read from the same pipe.
+    let manifests = read(&args)?;
+    let api = kubeconfig.connect(args.settings.request_timeout)?;
+    if args.dry_run {
+        judge(&args, &manifests, &api).await
+    } else {
+        store(&args, manifests, &api).await
+    }
+}
+
+fn read(args: &Args) -> Result<Manifests, Failure> {
+    let paths = args.paths.iter().cloned();
+    let (dashes, paths): (Vec<_>, Vec<_>) = paths.partition(|path| path.as_os_str() == "-");
+    let mut manifests = Manifests::read(&paths);
+    if !dashes.is_empty() {
+        manifests = manifests.with_bytes(Path::new(STDIN), &standard_input()?);
+        // Most likely the command before the pipe has failed, and success would hide that.
+        let is_piped = |path: &Path| path == Path::new(STDIN);
+        if !manifests
+            .files()
+            .any(|file| is_piped(&file.path) && !file.is_empty())
+        {
+            return Err(Failure::needs_person("standard input holds no objects")
+                .with_fix("check the command that feeds it"));
+        }
+    }
+    Ok(match &args.namespace {
+        Some(namespace) => manifests.in_namespace(namespace),
+        None => manifests,
+    })
+}
+
+fn standard_input() -> Result<Vec<u8>, Failure> {
+    let mut bytes = Vec::new();
+    let mut input = std::io::stdin().take(MAX_FILE_BYTES + 1);
+    input.read_to_end(&mut bytes).map_err(|error| {
+        let cause = format!("cannot read standard input: {}", text::root_cause(&error));
+        Failure::needs_person(cause).with_fix("pipe manifests to it, or give a path in place of -")
+    })?;
+    if input.limit() == 0 {
+        let limit = MAX_FILE_BYTES >> 20;
+        let cause = format!("standard input is larger than the limit of {limit} MiB");
+        return Err(Failure::needs_person(cause).with_fix("split it into files"));
+    }
+    Ok(bytes)
+}
+
+async fn judge(args: &Args, manifests: &Manifests, api: &Api) -> Result<(), Failure> {
+    let work = DryRun::of(manifests, &args.settings, api);
+    let found = duration::within(args.timeout, "the server's judgement", work).await??;
+    if args.output.is_json() {
+        output::json(json!({
+            "dry_run": true,
+            "complete": found.is_complete(),
+            "objects": found.objects,
+            "findings": found.report.findings,
+            "repairs": found.repairs,
+        }))?;
+    } else {
+        let (report, objects) = (&found.report, &found.objects);
+        output::print(format!("{report}Dry run of {objects}.\n"))?;
+    }
+    found.verdict()
+}
+
+async fn store(args: &Args, manifests: Manifests, api: &Api) -> Result<(), Failure> {
     let reporter = Reporter::new();
     let work = async {
-        let manifests = Manifests::read(&args.paths);
         reporter.ready();
         let mut engine = Engine::new(
             manifests,
@@ -53,7 +157,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
             Default::default(),
             &reporter,
         );
-        duration::within(args.timeout, "the manifests", engine.run(&api)).await?
+        duration::within(args.timeout, "the manifests", engine.run(api)).await?
     };
     let result = reporter.supervise(work).await;
 

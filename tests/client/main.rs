@@ -4,7 +4,9 @@
 
 mod certificates;
 mod connection;
+mod dry_run;
 mod finding;
+mod piping;
 mod plugins;
 mod renewal;
 mod support;
