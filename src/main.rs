@@ -20,6 +20,7 @@ mod host;
 mod ignition;
 mod image;
 mod json;
+mod lifecycle;
 mod manifest;
 #[cfg(test)]
 mod mutation;

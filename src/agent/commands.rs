@@ -1,15 +1,28 @@
 //! What `recover` can change. A running agent does it on request; without one, `recover` does.
 
-use super::control_plane::{Edits, InstallPlan, Teardown};
+use std::time::Instant;
+
+use super::control_plane::{self, Edits, InstallPlan, Teardown};
+use super::{advance, audit, retirement};
+use crate::assets::Topology;
 use crate::failure::Failure;
-use crate::host::manifests::Manifests;
+use crate::handoff::etcd;
+use crate::lifecycle::{self, Action, Now, Observation, Phase, Plane, Shape};
 use crate::state::control::{Request, Response};
-use crate::state::{Phase, State, Store};
+use crate::state::{State, Store};
 use crate::text;
+
+/// A person's request is judged without any watch.
+fn now() -> Now {
+    Now {
+        at: Instant::now(),
+        revision: 0,
+    }
+}
 
 /// What `perform` would do, a line each, or why it would refuse.
 pub fn preview(state: &State, request: &Request) -> Result<Vec<String>, String> {
-    let needs_settings = matches!(request, Request::Restart { .. } | Request::Teardown);
+    let needs_settings = matches!(request, Request::Restart { .. } | Request::Teardown { .. });
     if needs_settings && state.settings.asset_dir.as_os_str().is_empty() {
         return Err(
             "the state does not say where the assets are; run pilotlight start first".into(),
@@ -31,29 +44,25 @@ pub fn preview(state: &State, request: &Request) -> Result<Vec<String>, String> 
                 .map(|target| format!("stop skipping {target}"))
                 .collect()
         }
-        Request::Restart { force: false } if state.extinguished => {
-            let refusal = "the temporary control plane was torn down, and a second one could \
-                harm the running cluster; to light it all the same, add --force";
-            return Err(refusal.into());
-        }
-        Request::Restart { .. } => {
+        Request::Restart { force } => {
+            let restart = Observation::Restart { force: *force };
+            lifecycle::next(state.run(), state.shape(), restart, now())
+                .map_err(|cause| explain((*cause).into()))?;
             let plan = InstallPlan::plan(state, Edits::Overwrite).map_err(explain)?;
-            let reopen = state
-                .extinguished
-                .then(|| "take back the hand-off".to_string());
-            reopen
-                .into_iter()
-                .chain(
-                    plan.paths()
-                        .map(|path| format!("restore {}", path.display())),
-                )
-                .collect()
+            let reopen =
+                (state.run().plane != Plane::Kept).then(|| "take back the hand-off".into());
+            let restored = plan
+                .paths()
+                .map(|path| format!("restore {}", path.display()));
+            reopen.into_iter().chain(restored).collect()
         }
-        Request::Teardown if state.phase == Phase::Finished => Vec::new(),
-        Request::Teardown => {
-            let teardown = Teardown::plan(state);
-            let removals = teardown
-                .ours
+        Request::Teardown { .. } if state.phase == Phase::Finished => Vec::new(),
+        Request::Teardown { .. } => {
+            let paths = match state.shape() {
+                Shape::Temporary { .. } => Teardown::plan(state).ours,
+                _ => control_plane::pods_to_stop(state),
+            };
+            let removals = paths
                 .iter()
                 .map(|path| format!("remove {}", path.display()));
             removals
@@ -62,6 +71,44 @@ pub fn preview(state: &State, request: &Request) -> Result<Vec<String>, String> 
         }
     };
     Ok(lines)
+}
+
+/// What a teardown would lose, as the files, the cluster and etcd have it now.
+pub struct Losses {
+    pub missing: usize,
+    pub lines: Vec<String>,
+}
+
+pub async fn losses(state: &State) -> Losses {
+    let (missing, mut lines) = (audit::unconfirmed(state).await, Vec::new());
+    if !missing.is_empty() {
+        lines.push(format!(
+            "leave {} that the cluster was not seen to have: {}",
+            text::count(missing.len(), "object"),
+            text::some_of(&missing, 5)
+        ));
+    }
+    let pods = control_plane::pods_to_stop(state);
+    let is_openshift = state.topology.and_then(Topology::masters).is_some();
+    let etcd = etcd::survey(&state.settings, &pods, &[], &state.etcd_peers).await;
+    match etcd.map(|survey| survey.map(|survey| survey.membership)) {
+        Ok(None) => {}
+        Err(_) if is_openshift => lines.push("stop this host's etcd member".into()),
+        Err(cause) => lines.push(format!("perhaps LOSE THE CLUSTER: {}", cause.statement())),
+        Ok(Some(membership)) => match membership.may_stop_ours() {
+            Err(cause) => lines.push(format!("LOSE THE CLUSTER: {}", cause.statement())),
+            Ok(()) if membership.includes_ours => lines.push(
+                "stop this host's etcd member, which counts against the quorum until it is \
+                 removed with etcdctl"
+                    .into(),
+            ),
+            Ok(()) => {}
+        },
+    }
+    Losses {
+        missing: missing.len(),
+        lines,
+    }
 }
 
 pub fn perform(store: &Store, request: &Request) -> Response {
@@ -86,50 +133,35 @@ fn change(store: &Store, request: &Request) -> Result<String, Failure> {
             store.update(|state| state.skipped.retain(|target| !targets.contains(target)))?;
             format!("No longer skipping {}", text::some_of(targets, 5))
         }
-        Request::Restart { .. } => {
+        Request::Restart { force } => {
             let plan = InstallPlan::plan(&store.state(), Edits::Overwrite)?;
-            if store.state().extinguished {
-                store.update(|state| {
-                    (state.extinguished, state.abandoned, state.phase) =
-                        (false, None, Phase::Lighting);
-                    state.history.clear();
-                    state.advance(Phase::Lighting);
-                })?;
-            }
+            advance(store, Observation::Restart { force: *force }, now())?;
             plan.carry_out(store)?;
-            format!(
-                "Restored {} of the temporary control plane",
-                text::count(plan.paths().count(), "file")
-            )
+            let files = text::count(plan.paths().count(), "file");
+            format!("Restored {files} of the temporary control plane")
         }
-        Request::Teardown => {
-            let missing = missing_objects(store);
-            store.update(|state| {
-                (state.extinguished, state.abandoned) = (true, Some(missing));
-                state.advance(Phase::TearingDown);
+        Request::Teardown { missing } => {
+            let missing = missing.ok_or_else(|| {
+                Failure::usage("this recover is older than the agent")
+                    .with_fix("use the agent's own binary")
             })?;
-            let teardown = Teardown::plan(&store.state());
-            teardown.carry_out(store)?;
-            store.update(|state| state.advance(Phase::Finished))?;
-            format!(
-                "Tore down the temporary control plane, with {} missing",
-                text::count(missing, "object")
-            )
+            let what = tear_down(store, missing)?;
+            format!("{what}, with {} missing", text::count(missing, "object"))
         }
     })
 }
 
-fn missing_objects(store: &Store) -> usize {
-    let counts = store.dir.progress().objects;
-    if counts.total > 0 {
-        return counts.missing();
+fn tear_down(store: &Store, missing: usize) -> Result<&'static str, Failure> {
+    let Action::TearDown(permit) = advance(store, Observation::Abandon { missing }, now())? else {
+        return Ok("Ended the run");
+    };
+    let state = store.state().clone();
+    match state.shape() {
+        Shape::Throwaway => retirement::stop(&permit, &control_plane::pods_to_stop(&state))?,
+        _ => Teardown::plan(&state).carry_out(&permit, store)?,
     }
-    // The engine never ran, so everything is.
-    let manifests = Manifests::read(&store.state().settings.assets().manifest_roots());
-    manifests
-        .files()
-        .map(|file| file.objects.len() + usize::from(file.problem.is_some()))
-        .sum()
+    advance(store, Observation::Removed, now())?;
+    Ok("Tore down the temporary control plane")
 }
 
 fn explain(failure: Failure) -> String {

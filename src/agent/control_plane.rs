@@ -1,11 +1,15 @@
 //! The files that make up the temporary control plane: static pods and their secrets.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::retirement;
+use crate::assets::pod;
 use crate::config::Settings;
 use crate::failure::Failure;
+use crate::host::acl;
 use crate::host::files::{self, FileError};
+use crate::lifecycle::{Files, Permit, Shape};
 use crate::manifest::{MAX_FILE_BYTES, ManifestFile};
 use crate::state::{Installed, PodFingerprint, State, Store};
 use crate::text;
@@ -30,42 +34,62 @@ pub struct InstallPlan {
     /// Secrets come first, so that no pod starts without them.
     to_write: Vec<Wanted>,
     records: Vec<Installed>,
+    /// Our secrets, each with the users other than root whose containers mount it.
+    readers: Vec<(PathBuf, BTreeSet<u32>)>,
+    /// The secrets folder holds files that are not ours, so its mode is not ours to set.
+    is_folder_shared: bool,
     pub edited: Vec<PathBuf>,
 }
 
 impl InstallPlan {
     pub fn plan(state: &State, edits: Edits) -> Result<Self, Failure> {
+        let all = wanted(&state.settings)?;
+        let pods = all.iter().filter(|wanted| wanted.record.pod.is_some());
+        let containers: Vec<_> = pods.flat_map(|pod| pod::containers(&pod.bytes)).collect();
+        let earlier = |path: &Path| state.installed.iter().find(|record| record.path == path);
+        let in_folder = files::tree(&state.settings.secrets_dir).files;
         let mut plan = Self {
             to_write: Vec::new(),
             records: Vec::new(),
+            readers: Vec::new(),
+            is_folder_shared: in_folder.iter().any(|path| earlier(path).is_none()),
             edited: Vec::new(),
         };
-        for wanted in wanted(&state.settings)? {
-            let path = &wanted.record.path;
-            let earlier = state.installed.iter().find(|record| record.path == *path);
-            let is_pod = wanted.record.pod.is_some();
-            plan.records.push(wanted.record.clone());
-            match files::read(path, MAX_FILE_BYTES) {
-                Ok(bytes)
-                    if bytes == wanted.bytes
-                        && (is_pod || files::mode(path) == Some(FILE_MODE)) => {}
-                Ok(_) if is_pod && earlier.is_none() => {
-                    let cause = format!(
-                        "{} exists, and is not the static pod from the assets",
-                        path.display()
-                    );
-                    return Err(Failure::needs_person(cause)
-                        .with_fix("move it out of that folder, or rename the asset"));
+        for wanted in all {
+            let (record, path) = (wanted.record.clone(), wanted.record.path.clone());
+            let (is_pod, earlier) = (record.pod.is_some(), earlier(&path));
+            let users = containers.iter().filter(|container| container.sees(&path));
+            let users: BTreeSet<u32> = users.filter_map(|container| container.user).collect();
+            // An access list shows as the group's bits.
+            let mode = if users.is_empty() {
+                FILE_MODE
+            } else {
+                FILE_MODE | 0o040
+            };
+            match files::read(&path, MAX_FILE_BYTES) {
+                Ok(bytes) if bytes != wanted.bytes && earlier.is_none() => {
+                    return Err(in_the_way(&path, is_pod));
                 }
+                // It was there before the first start, so it is not ours to change or remove.
+                Ok(_) if !is_pod && earlier.is_none() => continue,
+                Ok(bytes)
+                    if bytes == wanted.bytes && (is_pod || files::mode(&path) == Some(mode)) => {}
                 Ok(bytes)
                     if is_pod
                         && edits == Edits::Keep
-                        && earlier == Some(&wanted.record)
+                        && earlier == Some(&record)
                         && pod_name(&bytes).is_some() =>
                 {
                     plan.edited.push(path.clone());
                 }
+                Err(error) if earlier.is_none() && path.is_file() => {
+                    return Err(error.into_bad_input());
+                }
                 _ => plan.to_write.push(wanted),
+            }
+            plan.records.push(record);
+            if !is_pod && !users.is_empty() {
+                plan.readers.push((path, users));
             }
         }
         Ok(plan)
@@ -87,24 +111,56 @@ impl InstallPlan {
         })?;
         let settings = store.state().settings.clone();
         files::create_folder(&settings.secrets_dir, FOLDER_MODE)?;
-        if files::mode(&settings.secrets_dir) != Some(FOLDER_MODE) {
+        if !self.is_folder_shared && files::mode(&settings.secrets_dir) != Some(FOLDER_MODE) {
             files::set_mode(&settings.secrets_dir, FOLDER_MODE)?;
         }
-        for wanted in &self.to_write {
-            let path = &wanted.record.path;
-            let folders: Vec<&Path> = inner_folders(path, &settings.secrets_dir).collect();
-            folders
-                .iter()
-                .rev()
-                .try_for_each(|folder| files::create_folder(folder, FOLDER_MODE))?;
-            path.parent()
-                .map_or(Ok(()), |folder| files::create_folder(folder, 0o755))?;
-            // A container runtime makes a folder where a file that it should mount is missing.
-            files::remove_if_empty(path);
-            files::write_durably(path, &wanted.bytes, FILE_MODE)?;
-        }
-        Ok(())
+        let (pods, secrets): (Vec<_>, Vec<_>) = self
+            .to_write
+            .iter()
+            .partition(|wanted| wanted.record.pod.is_some());
+        let write = |wanted: &&Wanted| wanted.write(&settings.secrets_dir);
+        secrets.iter().try_for_each(write)?;
+        self.admit_readers(&settings.secrets_dir)?;
+        pods.iter().try_for_each(write)
     }
+
+    fn admit_readers(&self, secrets_dir: &Path) -> Result<(), FileError> {
+        let mut all: BTreeMap<&Path, BTreeSet<u32>> = BTreeMap::new();
+        for (file, users) in &self.readers {
+            let folders = inner_folders(file, secrets_dir).chain([secrets_dir]);
+            let folders = folders.filter(|_| !self.is_folder_shared);
+            for path in folders.chain([file.as_path()]) {
+                all.entry(path).or_default().extend(users);
+            }
+        }
+        all.iter()
+            .try_for_each(|(path, users)| acl::let_read(path, users))
+    }
+}
+
+impl Wanted {
+    fn write(&self, secrets_dir: &Path) -> Result<(), FileError> {
+        let path = &self.record.path;
+        let folders: Vec<&Path> = inner_folders(path, secrets_dir).collect();
+        for folder in folders.into_iter().rev() {
+            files::create_folder(folder, FOLDER_MODE)?;
+        }
+        if let Some(folder) = path.parent() {
+            files::create_folder(folder, 0o755)?;
+        }
+        // A container runtime makes a folder where a file that it should mount is missing.
+        files::remove_if_empty(path);
+        files::write_durably(path, &self.bytes, FILE_MODE)
+    }
+}
+
+fn in_the_way(path: &Path, is_pod: bool) -> Failure {
+    let what = if is_pod { "static pod" } else { "secret" };
+    let cause = format!(
+        "{} exists, and is not the {what} from the assets",
+        path.display()
+    );
+    Failure::needs_person(cause).with_fix("move it out of that folder, or rename the asset")
 }
 
 /// The folders between `root` and a file under it, the deepest first.
@@ -179,6 +235,41 @@ fn pod_name(bytes: &[u8]) -> Option<String> {
     )
 }
 
+/// The static pods that teardown would take from the kubelet.
+pub fn pods_to_stop(state: &State) -> Vec<PathBuf> {
+    let mut paths = match state.shape() {
+        Shape::Stays => Vec::new(),
+        Shape::Throwaway => retirement::pods(&state.settings),
+        Shape::Temporary { .. } => Teardown::plan(state).ours,
+    };
+    paths.retain(|path| path.starts_with(&state.settings.pod_manifest_path) && path.is_file());
+    paths
+}
+
+/// Whether a teardown, if one began, has got as far as removing anything.
+pub fn files(state: &State) -> Files {
+    let exist = |records: &[Installed]| records.iter().all(|record| record.path.is_file());
+    let are_all_there = match state.shape() {
+        Shape::Stays => true,
+        Shape::Throwaway => state.retired.is_none() && retirement::has_all_pods(&state.settings),
+        Shape::Temporary { .. } if state.is_after_loss => {
+            let pods = copies(
+                &state.settings.assets().static_pods(),
+                &state.settings.pod_manifest_path,
+            );
+            pods.unwrap_or_default()
+                .iter()
+                .all(|(_, installed)| installed.is_file())
+        }
+        Shape::Temporary { .. } => !state.installed.is_empty() && exist(&state.installed),
+    };
+    if are_all_there {
+        Files::AllThere
+    } else {
+        Files::SomeGone
+    }
+}
+
 /// What it takes to remove our files, and only ours.
 pub struct Teardown {
     /// Pods come first, so that none runs on without its secrets.
@@ -206,8 +297,7 @@ impl Teardown {
         }
     }
 
-    pub fn carry_out(&self, store: &Store) -> Result<(), FileError> {
-        store.update(|state| state.extinguished = true)?;
+    pub fn carry_out(&self, _permit: &Permit, store: &Store) -> Result<(), FileError> {
         let settings = store.state().settings.clone();
         let mut folders = BTreeSet::from([settings.secrets_dir.as_path()]);
         for path in &self.ours {

@@ -1,11 +1,16 @@
-//! `start`: takes the lock, runs the phases, and answers `recover` meanwhile.
+//! `start`: takes the lock, drives the lifecycle, and answers `recover` meanwhile.
 
+mod applier;
+mod approving;
+mod audit;
 pub mod commands;
 mod control_plane;
+mod driver;
 mod installer;
 pub mod kubeadm;
-mod phases;
+mod proving;
 mod publish;
+mod retirement;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -16,15 +21,19 @@ use crate::doctor::vigil;
 use crate::failure::Failure;
 use crate::host::files::FileError;
 use crate::host::process;
+use crate::lifecycle::{self, Action, Now, Observation};
 use crate::report::{Kind, Records, Reporter};
 use crate::state::control::{Listener, Request};
 use crate::state::{Agent, Lock, LockError, Phase, State, StateDir, Store};
 use crate::text;
-use phases::Driver;
 
 pub async fn start(mut settings: Settings, dir: &StateDir) -> Result<(), Failure> {
     settings.make_absolute();
+    require_one_ending(&settings)?;
     let store = Store::open(dir, take_lock(dir).await?)?;
+    settings.masters = settings
+        .masters
+        .or(masters_asked_before(&settings, &store.state()));
     let reporter = Reporter::new();
     if let Some(notice) = &store.set_aside {
         reporter.say(Kind::StateSetAside, notice);
@@ -40,9 +49,52 @@ pub async fn start(mut settings: Settings, dir: &StateDir) -> Result<(), Failure
 
     let records = Records::start(&settings.logs_folder(), settings.parent_service.as_deref());
     reporter.persist(dir.progress_file(), dir.progress(), records);
+    reporter.show_at_console(&settings);
     let result = reporter.supervise(run(&settings, &store, &reporter)).await;
     publish::last_word(&settings, &store, &reporter, &result).await;
     result
+}
+
+fn require_one_ending(settings: &Settings) -> Result<(), Failure> {
+    let endings = [
+        (settings.keep_control_plane, "--keep-control-plane"),
+        (settings.throwaway, "--throwaway"),
+        (settings.tear_down_early, "--tear-down-early"),
+    ];
+    let chosen: Vec<&str> = endings
+        .iter()
+        .filter(|(is_set, _)| *is_set)
+        .map(|(_, flag)| *flag)
+        .collect();
+    if chosen.len() < 2 {
+        return Ok(());
+    }
+    let cause = format!("{} are different ways to end", chosen.join(" and "));
+    Err(Failure::usage(cause).with_fix("give only one of them"))
+}
+
+/// Leaving the flag out must not hand a cluster of three to one master. An empty
+/// `--required-pods` is a person's word that none is needed.
+fn masters_asked_before(
+    settings: &Settings,
+    earlier: &State,
+) -> Option<crate::config::values::Masters> {
+    let mut pods = settings.required_pods.iter();
+    let needs_none = pods.len() > 0 && pods.all(|flag| flag.0.is_empty());
+    earlier.settings.masters.filter(|_| !needs_none)
+}
+
+/// The one place where the phase changes: asks the lifecycle, and stores its answer before the
+/// caller can act on it.
+fn advance(store: &Store, seen: Observation, now: Now) -> Result<Action, Failure> {
+    let (before, shape) = (store.state().run(), store.state().shape());
+    crate::trace::debug(|| format!("lifecycle: {seen:?} in {before:?}"));
+    let (after, action) = lifecycle::next(before, shape, seen, now).map_err(|cause| *cause)?;
+    crate::trace::debug(|| format!("lifecycle: next is {action:?}"));
+    if after != before {
+        store.update(|state| state.set_run(after))?;
+    }
+    Ok(action)
 }
 
 /// `recover` holds the lock for a moment when no agent does, which is worth waiting out.
@@ -85,21 +137,15 @@ async fn run(settings: &Settings, store: &Store, reporter: &Reporter) -> Result<
             unit: process::own_unit(),
             command: process::own_command(),
         };
-        state.advance(Phase::Checking);
+        state.set_run(state.run());
     })?;
     let folder = store.dir.path();
     let listener = Listener::bind(&folder).map_err(FileError::on("listen in", &folder))?;
     let controls = Rc::new(Controls::default());
     controls.set_skipped(store.state().skipped.clone());
 
-    let run = Driver {
-        settings,
-        store,
-        reporter,
-        controls: controls.clone(),
-    };
     tokio::select! {
-        result = run.all_phases() => result?,
+        result = driver::drive(settings, store, controls.clone(), reporter) => result?,
         result = serve_requests(&listener, store, &controls, reporter) => result?,
         never = vigil::keep(settings, store, reporter) => match never {},
         never = kubeadm::follow(settings, store, reporter) => match never {},
@@ -133,6 +179,15 @@ async fn serve_requests(
         let mut was_extinguished = false;
         let answered = listener.answer(|request| {
             was_extinguished = store.state().extinguished;
+            // The engine also knows of an object that exists, but whose status was refused.
+            let request = match request {
+                Request::Teardown {
+                    missing: Some(unseen),
+                } => Request::Teardown {
+                    missing: Some(unseen.max(reporter.progress().objects.rejected)),
+                },
+                other => other,
+            };
             let done = commands::perform(store, &request)?;
             reporter.say(Kind::Recovery, format!("{done}, on request"));
             controls.set_skipped(store.state().skipped.clone());

@@ -1,9 +1,12 @@
 //! The asset folder: where its parts lie, and what it says of the cluster.
 
+pub mod pod;
 mod topology;
 
 use std::path::{Path, PathBuf};
 
+use crate::diagnosis::{Cause, Subject};
+use crate::text::shell_word;
 pub use topology::Topology;
 
 /// The layout of an asset folder.
@@ -51,12 +54,86 @@ impl Assets<'_> {
             .collect()
     }
 
+    /// Assets may do without manifests/, unless it was there before or seems to be misspelt.
+    pub fn missing_manifests(self, was_there: bool) -> Option<Cause> {
+        let folder = self.manifests();
+        if folder.symlink_metadata().is_ok() {
+            return None;
+        }
+        let summary = format!(
+            "{} does not exist, so nothing is handed off",
+            folder.display()
+        );
+        let cause = Cause::error("manifests-missing", summary).about(Subject::file(&folder));
+        let paths = self
+            .0
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let look_alike = paths
+            .filter(|path| path.is_dir() && looks_like_manifests(path))
+            .min();
+        let folder = shell_word(folder.display());
+        let cause = match look_alike {
+            Some(other) => cause
+                .because(format!("{} does", other.display()))
+                .with_command(
+                    "if that is meant",
+                    format!("mv {} {folder}", shell_word(other.display())),
+                ),
+            None if was_there => cause.because("it did before").with_fix("put it back"),
+            None => return None,
+        };
+        Some(cause.with_command("to go on without", format!("mkdir {folder}")))
+    }
+
     fn first_present(self, preferred: &str, fallback: &str) -> PathBuf {
         let (preferred, fallback) = (self.0.join(preferred), self.0.join(fallback));
         if preferred.symlink_metadata().is_err() && fallback.exists() {
             fallback
         } else {
             preferred
+        }
+    }
+}
+
+fn looks_like_manifests(folder: &Path) -> bool {
+    let name = folder
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
+    let holds_static_pods = name.starts_with("bootstrap") || name.starts_with("static");
+    !holds_static_pods
+        && (name.contains("manifest") || strsim::damerau_levenshtein(&name, "manifests") <= 3)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slip_of_the_hand_looks_like_manifests_and_other_folders_do_not() {
+        for name in [
+            "manifest",
+            "Manifests",
+            "mainfests",
+            "manifsets",
+            "manifests.d",
+            "my-manifests",
+        ] {
+            assert!(looks_like_manifests(name.as_ref()), "{name}");
+        }
+        for name in [
+            "auth",
+            "tls",
+            "bootstrap-manifests",
+            "static-manifests",
+            "openshift",
+        ] {
+            assert!(!looks_like_manifests(name.as_ref()), "{name}");
         }
     }
 }

@@ -68,6 +68,7 @@ impl Node {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
+    pub node: String,
     pub ready: Condition,
 }
 
@@ -83,7 +84,10 @@ impl Pod {
             "Running" => Err(stuck.unwrap_or("not Ready").into()),
             phase => Err(stuck.unwrap_or(phase).into()),
         };
-        Self { ready }
+        Self {
+            node: pod["spec"]["nodeName"].text().into(),
+            ready,
+        }
     }
 }
 

@@ -6,6 +6,12 @@ use super::{Cause, Severity};
 use crate::failure::Failure;
 use crate::text;
 
+impl From<Cause> for Failure {
+    fn from(cause: Cause) -> Self {
+        Self::needs_person(cause.statement()).with_fix(cause.fix.in_one_line())
+    }
+}
+
 /// Joins findings that differ only in their evidence, so that one cause is told once.
 pub fn merged(findings: impl IntoIterator<Item = Cause>) -> Vec<Cause> {
     let mut positions = std::collections::BTreeMap::new();

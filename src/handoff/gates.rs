@@ -5,13 +5,11 @@ use std::net::IpAddr;
 
 use serde_json::Value;
 
+use crate::cluster::views::{Condition, Node};
 use crate::config::values::PodClause;
 use crate::json::Lenient;
 use crate::state::progress::Gate;
 use crate::text;
-
-/// Ready, or why not.
-pub type Condition = Result<(), String>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Master {
@@ -19,36 +17,17 @@ pub struct Master {
     pub address: Option<IpAddr>,
 }
 
-pub fn is_master(node: &Value) -> bool {
-    let labels = &node["metadata"]["labels"];
-    let has = |role| labels[format!("node-role.kubernetes.io/{role}")].is_string();
-    has("master") || has("control-plane")
-}
-
-/// `None` for a Node that is not a master.
-pub fn master(node: &Value) -> Option<Master> {
-    if !is_master(node) {
-        return None;
+impl Master {
+    pub fn of(node: &Node) -> Self {
+        Self {
+            ready: node.ready.clone().map_err(|why| text::shorten(&why, 160)),
+            address: node.internal_ips.first().copied(),
+        }
     }
-    let ready = match node.condition_holds("Ready") {
-        _ if !node["metadata"]["deletionTimestamp"].is_null() => Err("being deleted".into()),
-        true => Ok(()),
-        false => Err(text::shorten(
-            &node.condition_reason("Ready", "no status yet"),
-            160,
-        )),
-    };
-    let mut internal = node["status"]["addresses"]
-        .list()
-        .iter()
-        .filter(|address| address["type"] == "InternalIP");
-    Some(Master {
-        ready,
-        address: internal.find_map(|address| address["address"].text().parse().ok()),
-    })
 }
 
-pub fn masters_gate(masters: &BTreeMap<String, Master>, needed: usize) -> Gate {
+/// `own` names the Nodes that would be masters, were they not this host.
+pub fn masters_gate(masters: &BTreeMap<String, Master>, own: &[String], needed: usize) -> Gate {
     let ready = masters
         .values()
         .filter(|master| master.ready.is_ok())
@@ -63,6 +42,10 @@ pub fn masters_gate(masters: &BTreeMap<String, Master>, needed: usize) -> Gate {
                 .take(5)
                 .map(|(name, why)| format!("{name} is NotReady ({why})")),
         );
+        details.extend(
+            own.iter()
+                .map(|name| format!("{name} is this host, so it does not count")),
+        );
         if masters.len() < needed {
             details.push(format!("{} yet to register", needed - masters.len()));
         }
@@ -71,19 +54,6 @@ pub fn masters_gate(masters: &BTreeMap<String, Master>, needed: usize) -> Gate {
         name: "masters".into(),
         holds: ready >= needed,
         detail: details.join("; "),
-    }
-}
-
-pub fn pod(pod: &Value) -> Condition {
-    let containers = pod["status"]["containerStatuses"].list();
-    let stuck = containers
-        .iter()
-        .find_map(|container| container["state"]["waiting"]["reason"].as_str());
-    match pod["status"]["phase"].text() {
-        _ if !pod["metadata"]["deletionTimestamp"].is_null() => Err("terminating".into()),
-        "Running" if pod.condition_holds("Ready") => Ok(()),
-        "Running" => Err(stuck.unwrap_or("not Ready").into()),
-        phase => Err(stuck.unwrap_or(phase).into()),
     }
 }
 
@@ -163,10 +133,11 @@ mod tests {
         ];
         let masters = nodes
             .iter()
-            .filter_map(|(name, node)| Some((name.to_string(), master(node)?)))
+            .filter(|(_, node)| Node::of(node).has_master_role())
+            .map(|(name, node)| (name.to_string(), Master::of(&Node::of(node))))
             .collect();
-        assert!(masters_gate(&masters, 1).holds);
-        let gate = masters_gate(&masters, 3);
+        assert!(masters_gate(&masters, &[], 1).holds);
+        let gate = masters_gate(&masters, &[], 3);
         assert_eq!(
             (gate.holds, gate.detail.as_str()),
             (

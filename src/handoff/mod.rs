@@ -1,117 +1,195 @@
-//! The gates: what must hold before the temporary control plane may go.
+//! The gates, and the evidence for the proof that `lifecycle` asks for before teardown.
 
+pub mod etcd;
 mod gates;
+mod own_server;
 mod probe;
 mod requirements;
+mod telling;
+mod this_host;
+pub mod topology;
 mod verdict;
 mod watches;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
-use crate::assets::Topology;
 use crate::cluster::Api;
 use crate::config::Settings;
 use crate::config::values::ProbeMode;
+use crate::diagnosis::Cause;
 use crate::duration;
-use crate::report::{Event, Kind, Reporter};
+use crate::lifecycle::{self, Evidence, Now, Objects, Proof, Shape};
+use crate::report::Reporter;
+use crate::state::Store;
 use crate::state::progress::Gate;
 use gates::Master;
-pub use gates::is_master;
 use probe::Probe;
 use requirements::Requirements;
+use telling::Telling;
+pub use this_host::ThisHost;
 use verdict::Verdict;
 use watches::Watches;
 
-/// Nodes and pods pass through many states on their way; only one that lasts is worth a line.
-const SETTLED_AFTER: Duration = Duration::from_secs(2);
 /// How often masters that fall short are asked again, and how often all of them are.
 const GLANCE_EVERY: Duration = Duration::from_secs(3);
 const SURVEY_EVERY: Duration = Duration::from_secs(180);
+const READ_TOPOLOGY_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Handoff<'a> {
     api: Api,
     settings: &'a Settings,
-    reporter: Reporter,
+    store: &'a Store,
     probe: Probe,
-    shown: Vec<Gate>,
-    said: HashSet<String>,
+    telling: Telling,
+    /// Those of the last look. They run on, so that a proof lapses when they change.
+    watches: Option<Watches<'a>>,
+}
+
+/// The gates and etcd, just looked at.
+pub struct Look {
+    seen: Now,
+    gates: Result<(), Cause>,
+    etcd: Result<(), Cause>,
+}
+
+impl Look {
+    pub fn gates_hold(&self) -> bool {
+        self.gates.is_ok()
+    }
+
+    pub fn prove(self, objects: Option<Objects>) -> Result<Proof, Vec<Cause>> {
+        let Self { seen, gates, etcd } = self;
+        lifecycle::prove(Evidence {
+            seen,
+            gates,
+            etcd,
+            objects,
+        })
+    }
 }
 
 impl<'a> Handoff<'a> {
-    pub fn new(api: &Api, settings: &'a Settings, reporter: &Reporter) -> Self {
-        let probe = Probe::new(api, settings.probe_port, settings.probe_grace);
+    pub fn new(api: &Api, settings: &'a Settings, store: &'a Store, reporter: &Reporter) -> Self {
         Self {
             api: api.clone(),
             settings,
-            reporter: reporter.clone(),
-            probe,
-            shown: Vec::new(),
-            said: HashSet::new(),
+            store,
+            probe: Probe::new(api, settings),
+            telling: Telling::new(reporter),
+            watches: None,
         }
     }
 
-    /// Returns once the gates hold, and hold again after the delay.
-    pub async fn settle(&mut self) {
+    pub fn revision(&self) -> u64 {
+        self.watches.as_ref().map_or(0, Watches::revision)
+    }
+
+    /// Returns once the gates hold. With `delay`, they must hold again after that has passed.
+    pub async fn wait(&mut self, delay: bool) {
         loop {
-            let requirements = self.requirements().await;
-            self.check(&requirements, true).await;
-            if requirements.delay.is_zero() {
+            let requirements = self.hold().await;
+            if !delay || requirements.delay.is_zero() {
                 return;
             }
-            let detail = format!(
-                "waiting {} for load balancers",
-                duration::show(requirements.delay)
-            );
-            let delay = Gate {
+            let time = duration::show(requirements.delay);
+            self.telling.add(Gate {
                 name: "delay".into(),
                 holds: false,
-                detail,
-            };
-            self.show([self.shown.clone(), vec![delay]].concat());
+                detail: format!("waiting {time} for load balancers"),
+            });
             sleep(requirements.delay).await;
-            if self.check(&requirements, false).await {
+            if self.check(&requirements, false).await && self.requirements() == Some(requirements) {
                 return;
             }
         }
     }
 
-    /// Returns once the gates hold on fresh lists.
-    pub async fn confirm(&mut self) {
-        let requirements = self.requirements().await;
-        self.check(&requirements, true).await;
+    /// One look on fresh lists. `pods` are the static pods that teardown would stop.
+    pub async fn look(&mut self, pods: &[PathBuf]) -> Look {
+        let (mut holds, mut etcd) = (false, Ok(()));
+        if let Some(requirements) = self.requirements() {
+            // etcd may be slow to answer, which must not make the look at the gates an old one.
+            etcd = self.ask_etcd(pods, &requirements).await;
+            holds = self.check(&requirements, false).await;
+        }
+        let closed = Cause::note("gate-closed", "the gates no longer hold");
+        Look {
+            seen: Now {
+                at: Instant::now().into_std(),
+                revision: self.revision(),
+            },
+            gates: holds.then_some(()).ok_or(closed),
+            etcd,
+        }
     }
 
-    /// Guessing at a broken cluster-config.yaml could hand a large cluster to one master.
-    async fn requirements(&mut self) -> Requirements {
-        let path = self.settings.assets().cluster_config();
-        loop {
-            match Topology::read(self.settings.assets()) {
-                Ok(topology) => return Requirements::of(self.settings, topology.masters()),
-                Err(problem) => {
-                    let detail = format!(
-                        "{}: {}; {}",
-                        problem.place(&path),
-                        problem.cause,
-                        problem.fix
-                    );
-                    self.show(vec![Gate {
-                        name: "topology".into(),
-                        holds: false,
-                        detail,
-                    }]);
-                    self.log_details();
-                }
+    async fn ask_etcd(&self, pods: &[PathBuf], requirements: &Requirements) -> Result<(), Cause> {
+        // Its operator retires the member, and bootstrap-in-place carries the data over.
+        if requirements.is_openshift {
+            return Ok(());
+        }
+        let masters = self.watches.iter().flat_map(Watches::masters);
+        let addresses: Vec<IpAddr> = masters.filter_map(|(_, master)| master.address).collect();
+        let Some(survey) = etcd::survey(self.settings, pods, &addresses, &[]).await? else {
+            return Ok(());
+        };
+        let shape = self.store.state().shape();
+        match shape {
+            Shape::Throwaway => survey.membership.may_retire_ours(requirements.masters),
+            _ => survey.membership.may_stop_ours(),
+        }
+    }
+
+    /// `None`, and a closed gate, while the number of masters is in doubt.
+    fn requirements(&mut self) -> Option<Requirements> {
+        match topology::read(self.settings, self.store) {
+            Ok(topology) => Some(Requirements::of(self.settings, topology.masters())),
+            Err(cause) => {
+                self.telling.show(vec![Gate {
+                    name: "topology".into(),
+                    holds: false,
+                    detail: format!("{}; {}", cause.summary, cause.fix.in_one_line()),
+                }]);
+                None
             }
-            sleep(Duration::from_millis(500)).await;
+        }
+    }
+
+    /// Returns what the gates were held to, once they hold.
+    async fn hold(&mut self) -> Requirements {
+        let (settings, store) = (self.settings, self.store);
+        loop {
+            let Some(requirements) = self.requirements() else {
+                sleep(READ_TOPOLOGY_EVERY).await;
+                continue;
+            };
+            let is_current = || {
+                let topology = topology::read(settings, store);
+                topology.is_ok_and(|now| Requirements::of(settings, now.masters()) == requirements)
+            };
+            let edited = async {
+                while is_current() {
+                    sleep(READ_TOPOLOGY_EVERY).await;
+                }
+            };
+            tokio::select! {
+                _ = self.check(&requirements, true) => {}
+                () = edited => continue,
+            }
+            if is_current() {
+                return requirements;
+            }
         }
     }
 
     /// Whether every gate holds. A `patient` check returns only when they do.
     async fn check(&mut self, requirements: &Requirements, patient: bool) -> bool {
-        let watches = Watches::start(&self.api, requirements);
+        let watches = Watches::start(&self.api, self.settings, requirements);
         loop {
             let mut gates = watches.gates(requirements).await;
             let masters = watches.masters();
@@ -126,16 +204,15 @@ impl<'a> Handoff<'a> {
                 gates.push(gate);
             }
             let holds = all_hold(&gates);
-            self.show(gates);
+            self.telling.show(gates);
             if holds || !patient {
+                self.watches = Some(watches);
                 return holds;
             }
             if is_probed {
-                self.log_details();
                 self.await_mended_master(&watches, &masters, requirements)
                     .await;
-            } else if timeout(SETTLED_AFTER, watches.changed()).await.is_err() {
-                self.log_details();
+            } else {
                 watches.changed().await;
             }
         }
@@ -143,7 +220,7 @@ impl<'a> Handoff<'a> {
 
     async fn await_mended_master(
         &self,
-        watches: &Watches,
+        watches: &Watches<'_>,
         masters: &BTreeMap<String, Master>,
         requirements: &Requirements,
     ) {
@@ -173,90 +250,45 @@ impl<'a> Handoff<'a> {
         masters: &BTreeMap<String, Master>,
     ) -> Gate {
         let needed = requirements.masters_needed(masters.len());
-        let is_ready = |name: &String| masters.get(name).is_some_and(|master| master.ready.is_ok());
-        let counting = |verdicts: &BTreeMap<String, Verdict>| {
+        let mut survey = async || {
+            let mut verdicts = self.probe.survey(masters).await;
+            verdicts.retain(|name, _| masters.get(name).is_some_and(|master| master.ready.is_ok()));
             verdicts
-                .iter()
-                .filter(|(name, verdict)| is_ready(name) && !matches!(verdict, Verdict::Lacks(_)))
-                .count()
+        };
+        let working = |verdicts: &BTreeMap<String, Verdict>| {
+            verdicts.values().filter(|verdict| verdict.counts()).count()
         };
         // One sample can miss an API that flaps, so a pass must repeat.
-        let mut verdicts = self.probe.survey(masters).await;
-        if counting(&verdicts) >= needed && requirements.probe == ProbeMode::Enforce {
-            verdicts = self.probe.survey(masters).await;
+        let mut verdicts = survey().await;
+        if working(&verdicts) >= needed && requirements.probe == ProbeMode::Enforce {
+            verdicts = survey().await;
         }
 
-        let working = counting(&verdicts);
-        let mut details = vec![format!("{working} of {needed} work")];
-        for (name, verdict) in verdicts.iter().filter(|(name, _)| is_ready(name)) {
-            let remark = match verdict {
-                Verdict::Works => continue,
-                Verdict::Waived => {
-                    format!("{name} cannot be reached from this host, so its probe is waived")
-                }
-                Verdict::Lacks(what) => format!("{name} {what}"),
-            };
-            if self.said.insert(remark.clone()) {
-                self.reporter
-                    .emit(Event::new(Kind::Probe, format!("Master {remark}")).with("NODE", name));
-            }
-            details.push(remark);
-        }
+        let mut detail = format!("{} of {needed} work", working(&verdicts));
         if !self.probe.covers_front_proxy() {
-            details.push("front-proxy settings not checked, as no aggregated API is live".into());
+            detail += "; front-proxy settings not checked, as no aggregated API is live";
         }
-        let holds = working >= needed || requirements.probe == ProbeMode::Warn;
+        // `warn` forgives a master's faults, but never counts this host's server as a master's.
+        let others = verdicts
+            .values()
+            .filter(|verdict| **verdict != Verdict::ThisHost);
+        let holds = match requirements.probe {
+            ProbeMode::Warn => others.count() >= needed,
+            _ => working(&verdicts) >= needed,
+        };
+        self.telling.set_verdicts(&verdicts);
         Gate {
-            name: "master-apis".into(),
+            name: telling::PROBE_GATE.into(),
             holds,
-            detail: details.join("; "),
-        }
-    }
-
-    /// Logs the gates that are new, or have opened or closed.
-    fn show(&mut self, gates: Vec<Gate>) {
-        for gate in &gates {
-            if !self
-                .shown
-                .iter()
-                .any(|shown| shown.name == gate.name && shown.holds == gate.holds)
-            {
-                self.log(gate, true);
-            }
-        }
-        if gates != self.shown {
-            self.reporter
-                .update(|progress| progress.gates.clone_from(&gates));
-            self.shown = gates;
-        }
-    }
-
-    /// Logs what the gates lack now, unless they have lacked just that before.
-    fn log_details(&mut self) {
-        for gate in self.shown.clone() {
-            self.log(&gate, false);
-        }
-    }
-
-    fn log(&mut self, gate: &Gate, even_again: bool) {
-        // The probe's remarks on single masters have had lines of their own.
-        let news: Vec<&str> = gate
-            .detail
-            .split("; ")
-            .filter(|part| !self.said.contains(*part))
-            .collect();
-        let state = if gate.holds { "holds" } else { "waits" };
-        let message = format!("Gate {} {state}: {}", gate.name, news.join("; "));
-        if self.said.insert(message.clone()) || even_again {
-            self.reporter.emit(
-                Event::new(Kind::Gate, message)
-                    .with("GATE", &gate.name)
-                    .with("HOLDS", gate.holds),
-            );
+            detail,
         }
     }
 }
 
 fn all_hold(gates: &[Gate]) -> bool {
     gates.iter().all(|gate| gate.holds)
+}
+
+pub fn is_master(node: &serde_json::Value) -> bool {
+    crate::cluster::views::Node::of(node).has_master_role()
 }

@@ -9,8 +9,11 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use super::gates::Master;
+use super::own_server::OwnServer;
 use super::verdict::{ExpectedApis, Sample, Verdict};
-use crate::cluster::{API_SERVICES, Api, ApiError, Link, discovery};
+use crate::cluster::views::AggregatedApi;
+use crate::cluster::{API_SERVICES, Api, ApiError, Link, discovery, kubeconfig};
+use crate::config::Settings;
 use crate::json::Lenient;
 
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -31,6 +34,10 @@ struct Target {
 
 pub struct Probe {
     api: Api,
+    /// Gives the name that the masters' certificates must have.
+    outside: Option<Api>,
+    /// `None` if this host stays, and its server is a master's.
+    own_server: Option<OwnServer>,
     port: u16,
     grace: Duration,
     targets: BTreeMap<String, Target>,
@@ -38,11 +45,13 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn new(api: &Api, port: Option<u16>, grace: Duration) -> Self {
+    pub fn new(api: &Api, settings: &Settings) -> Self {
         Self {
             api: api.clone(),
-            port: port.unwrap_or(api.port()),
-            grace,
+            outside: kubeconfig::connect(&settings.assets().cluster_kubeconfig(), DEADLINE).ok(),
+            own_server: (!settings.keep_control_plane).then(|| OwnServer::new(api)),
+            port: settings.probe_port.unwrap_or(api.port()),
+            grace: settings.probe_grace,
             targets: BTreeMap::new(),
             expected: ExpectedApis::default(),
         }
@@ -58,14 +67,24 @@ impl Probe {
         masters: &BTreeMap<String, Master>,
     ) -> BTreeMap<String, Verdict> {
         self.targets.retain(|name, _| masters.contains_key(name));
-        for (name, master) in masters {
-            let address = master
-                .address
-                .map(|address| SocketAddr::new(address, self.port));
-            self.targets.entry(name.clone()).or_default().api =
-                address.and_then(|address| self.api.at(address, DEADLINE).ok());
+        for name in masters.keys() {
+            self.targets.entry(name.clone()).or_default();
         }
-        join_all(self.targets.values_mut().map(Target::greet)).await;
+        let greetings = self.targets.iter_mut().map(async |(name, target)| {
+            let address = masters.get(name).and_then(|master| master.address);
+            let address = address.map(|address| SocketAddr::new(address, self.port));
+            // kubeadm's certificates lack localhost, and others may have nothing else.
+            let mut first_try = None;
+            for pattern in self.outside.iter().chain([&self.api]) {
+                target.api = address.and_then(|address| pattern.at(address, DEADLINE).ok());
+                if target.greet(self.own_server.as_ref()).await {
+                    return;
+                }
+                first_try.get_or_insert((target.api.take(), target.sample.take()));
+            }
+            (target.api, target.sample) = first_try.unwrap_or_default();
+        });
+        join_all(greetings).await;
         let listed: BTreeSet<String> = self
             .targets
             .values()
@@ -97,14 +116,11 @@ impl Probe {
     /// master fails to reach it.
     async fn consult_own_server(&mut self, listed: &BTreeSet<String>) {
         if let Ok(services) = self.api.get(API_SERVICES).await {
-            let specs = services["items"]
+            let aggregated = services["items"]
                 .list()
                 .iter()
-                .map(|service| &service["spec"]);
-            let aggregated = specs.filter(|spec| spec["service"].is_object());
-            self.expected.aggregated = aggregated
-                .map(|spec| format!("{}/{}", spec["group"].text(), spec["version"].text()))
-                .collect();
+                .filter_map(AggregatedApi::of);
+            self.expected.aggregated = aggregated.map(|api| api.api_version).collect();
         }
         let in_doubt: BTreeSet<String> =
             &(&self.expected.aggregated & listed) - &self.expected.answered;
@@ -124,7 +140,7 @@ impl Probe {
                 return false;
             };
             match (sample, self.expected.missed_by(sample).first()) {
-                (Sample::Ready(_), None) => false,
+                (Sample::Ready(_), None) | (Sample::ThisHost, _) => false,
                 (Sample::Ready(_), Some((version, _))) => ask(api, version, 2).await.is_ok(),
                 (Sample::Unready(before), _) => api
                     .ready()
@@ -147,10 +163,11 @@ impl Probe {
 }
 
 impl Target {
-    async fn greet(&mut self) {
+    /// Whether the server and this client trust each other, as far as is known.
+    async fn greet(&mut self, own_server: Option<&OwnServer>) -> bool {
         let Some(api) = &self.api else {
             self.sample = Some(Sample::Unready("has no InternalIP to probe".into()));
-            return;
+            return true;
         };
         let started = self.unreachable_since.take().unwrap_or_else(Instant::now);
         let listing = async {
@@ -159,8 +176,17 @@ impl Target {
                 .map(|()| discovery::group_versions(api))?
                 .await
         };
-        self.sample = Some(match listing.await {
-            Ok(listed) => {
+        let listing = listing.await;
+        let is_refused =
+            |error: &ApiError| error.link() == Some(Link::Tls) || error.code() == Some(401);
+        let is_trusted = !listing.as_ref().is_err_and(is_refused);
+        let is_own = match own_server {
+            Some(own_server) if listing.is_ok() => own_server.answers_at(api).await,
+            _ => Ok(false),
+        };
+        self.sample = Some(match listing.and_then(|listed| Ok((listed, is_own?))) {
+            Ok((_, true)) => Sample::ThisHost,
+            Ok((listed, false)) => {
                 self.listed = listed;
                 self.listed.extend(
                     discovery::installed_group_versions(api)
@@ -175,6 +201,7 @@ impl Target {
             }
             Err(error) => Sample::Unready(unready(api, &error)),
         });
+        is_trusted
     }
 
     /// Returns the group-versions that it answered for.

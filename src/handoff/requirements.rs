@@ -16,6 +16,7 @@ pub struct Requirements {
     pub pods: Vec<PodClause>,
     /// OpenShift's rule for highly available control planes applies.
     pub operators: bool,
+    pub is_openshift: bool,
     pub probe: ProbeMode,
     pub delay: Duration,
 }
@@ -47,6 +48,7 @@ impl Requirements {
             every_master: settings.masters == Some(Masters::All),
             pods,
             operators: highly_available.is_some(),
+            is_openshift: replicas.is_some(),
             probe: if masters == 0 {
                 ProbeMode::Off
             } else {

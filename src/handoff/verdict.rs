@@ -11,6 +11,8 @@ pub enum Sample {
     /// No connection came about, for this long so far. A firewall looks the same.
     Unreachable(Duration),
     Unready(String),
+    /// The API server of this host answered.
+    ThisHost,
     /// With the group-versions that it did not answer for, and how it failed.
     Ready(BTreeMap<String, String>),
 }
@@ -20,6 +22,25 @@ pub enum Verdict {
     Works,
     Waived,
     Lacks(String),
+    ThisHost,
+}
+
+impl Verdict {
+    pub fn counts(&self) -> bool {
+        matches!(self, Self::Works | Self::Waived)
+    }
+
+    /// Follows the master's name.
+    pub fn remark(&self) -> Option<&str> {
+        match self {
+            Self::Works => None,
+            Self::Waived => Some("cannot be reached from this host, so its probe is waived"),
+            Self::Lacks(what) => Some(what),
+            Self::ThisHost => {
+                Some("is answered for by this host's own API server, so it does not count")
+            }
+        }
+    }
 }
 
 /// What every master is measured against.
@@ -47,6 +68,7 @@ impl ExpectedApis {
         match sample {
             Sample::Unreachable(duration) if *duration >= grace => Verdict::Waived,
             Sample::Unreachable(_) => Verdict::Lacks("cannot be reached from this host".into()),
+            Sample::ThisHost => Verdict::ThisHost,
             Sample::Unready(why) => Verdict::Lacks(why.clone()),
             Sample::Ready(_) if missed.is_empty() => Verdict::Works,
             Sample::Ready(_) => {

@@ -5,24 +5,30 @@ use std::rc::Rc;
 
 use tokio::sync::Notify;
 
-use super::gates::{self, Condition, Master, OPERATORS};
+use super::ThisHost;
+use super::gates::{self, Master, OPERATORS};
 use super::requirements::Requirements;
+use crate::cluster::views::{Condition, Node, Pod};
 use crate::cluster::{Api, NODES, Query, Watch, escape};
+use crate::config::Settings;
 use crate::state::progress::Gate;
 
-pub struct Watches {
+pub struct Watches<'a> {
+    settings: &'a Settings,
+    /// `None` if this host stays, and so counts like any other.
+    leaving: Option<ThisHost>,
     wake: Rc<Notify>,
     /// Each list is empty if its gate does not apply.
-    nodes: Vec<Watch<Option<Master>>>,
-    pods: Vec<Watch<Condition>>,
+    nodes: Vec<Watch<Node>>,
+    pods: Vec<Watch<Pod>>,
     operators: Vec<Watch<usize>>,
 }
 
-impl Watches {
-    pub fn start(api: &Api, requirements: &Requirements) -> Self {
+impl<'a> Watches<'a> {
+    pub fn start(api: &Api, settings: &'a Settings, requirements: &Requirements) -> Self {
         let wake = Rc::new(Notify::new());
         let nodes = (requirements.masters > 0)
-            .then(|| Watch::start(api, Query::at(NODES), &wake, gates::master));
+            .then(|| Watch::start(api, Query::at(NODES), &wake, Node::of));
 
         let prefixes = requirements.pods.iter().flat_map(|clause| &clause.prefixes);
         let namespaces: BTreeSet<String> =
@@ -35,9 +41,11 @@ impl Watches {
         let operators = operators
             .map(|plural| Query::custom("operator.openshift.io", "v1", plural).named("cluster"));
         Self {
+            settings,
+            leaving: (!settings.keep_control_plane).then(|| ThisHost::find(settings)),
             nodes: nodes.into_iter().collect(),
             pods: pods
-                .map(|query| Watch::start(api, query, &wake, gates::pod))
+                .map(|query| Watch::start(api, query, &wake, Pod::of))
                 .collect(),
             operators: operators
                 .map(|query| Watch::start(api, query, &wake, gates::rolled_out))
@@ -50,11 +58,40 @@ impl Watches {
         self.wake.notified().await;
     }
 
+    /// Goes up with every change, a broken watch included.
+    pub fn revision(&self) -> u64 {
+        revision(&self.nodes) + revision(&self.pods) + revision(&self.operators)
+    }
+
     pub fn masters(&self) -> BTreeMap<String, Master> {
-        merged(&self.nodes)
-            .into_iter()
-            .filter_map(|(name, master)| Some((name, master?)))
-            .collect()
+        let mut nodes = merged(&self.nodes);
+        nodes.retain(|_, node| self.settings.is_master(node) && !self.is_leaving(node));
+        let master = |(name, node)| (name, Master::of(&node));
+        nodes.into_iter().map(master).collect()
+    }
+
+    fn is_leaving(&self, node: &Node) -> bool {
+        self.leaving.as_ref().is_some_and(|host| host.is(node))
+    }
+
+    fn own_nodes(&self) -> Vec<String> {
+        let mut nodes = merged(&self.nodes);
+        nodes.retain(|_, node| self.settings.is_master(node) && self.is_leaving(node));
+        nodes.into_keys().collect()
+    }
+
+    /// The temporary control plane's own pods may well have the names that are asked for.
+    fn pods_that_stay(&self) -> BTreeMap<String, Condition> {
+        let mut leaving = merged(&self.nodes);
+        leaving.retain(|_, node| self.is_leaving(node));
+        let is_here = |pod: &Pod| {
+            leaving.contains_key(&pod.node) || self.leaving.iter().any(|host| host.name == pod.node)
+        };
+        let condition = |(key, pod)| match is_here(&pod) {
+            true => (key, Err("on this host, so it does not count".into())),
+            false => (key, pod.ready),
+        };
+        merged(&self.pods).into_iter().map(condition).collect()
     }
 
     /// Waits only for the first reply to each watch.
@@ -79,16 +116,24 @@ impl Watches {
         let gates = [
             trusted(
                 &self.nodes,
-                gates::masters_gate(&masters, requirements.masters_needed(masters.len())),
+                gates::masters_gate(
+                    &masters,
+                    &self.own_nodes(),
+                    requirements.masters_needed(masters.len()),
+                ),
             ),
             trusted(
                 &self.pods,
-                gates::pods_gate(&requirements.pods, &merged(&self.pods)),
+                gates::pods_gate(&requirements.pods, &self.pods_that_stay()),
             ),
             trusted(&self.operators, gates::operators_gate(&operators)),
         ];
         gates.into_iter().flatten().collect()
     }
+}
+
+fn revision<T: PartialEq + 'static>(watches: &[Watch<T>]) -> u64 {
+    watches.iter().map(|watch| watch.view().revision).sum()
 }
 
 fn have_answered<T: PartialEq + 'static>(watches: &[Watch<T>]) -> bool {

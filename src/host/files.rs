@@ -149,6 +149,12 @@ pub fn remove(path: &Path) -> Result<(), FileError> {
     Ok(())
 }
 
+/// Durably gives a file another name in its folder.
+pub fn rename(path: &Path, to: &Path) -> Result<(), FileError> {
+    let renamed = fs::rename(path, to).and_then(|()| sync_parent(to));
+    renamed.map_err(FileError::on("rename", path))
+}
+
 /// Creates a folder with `mode` unless it exists. Missing parents get the usual mode.
 pub fn create_folder(path: &Path, mode: u32) -> Result<(), FileError> {
     if path.is_dir() {

@@ -1,7 +1,9 @@
 //! The only code that touches the host: its files, processes, network settings and units.
 
+pub mod acl;
 pub mod changes;
 pub mod files;
+pub mod identity;
 pub mod manifests;
 pub mod pod_logs;
 pub mod probes;

@@ -17,7 +17,10 @@ const PAUSE: Duration = Duration::from_millis(250);
 pub struct Command(Request);
 
 impl Command {
-    pub fn prepare(dir: &StateDir, request: Request) -> Result<(Self, Vec<String>), Failure> {
+    pub async fn prepare(
+        dir: &StateDir,
+        mut request: Request,
+    ) -> Result<(Self, Vec<String>), Failure> {
         // The other actions need the paths that only the state knows.
         if let (Err(damage @ StateError::Damaged { .. }), Request::Retry) = (dir.read(), &request) {
             let change = format!("set the state file aside, as {damage}");
@@ -29,8 +32,15 @@ impl Command {
             return Ok((Self(request), Vec::new()));
         }
         let mut changes = commands::preview(&state, &request).map_err(Failure::needs_person)?;
+        if let Request::Teardown { missing } = &mut request
+            && !is_over
+        {
+            let losses = commands::losses(&state).await;
+            *missing = Some(losses.missing);
+            changes.extend(losses.lines);
+        }
         let goes_on = match request {
-            Request::Teardown => false,
+            Request::Teardown { .. } => false,
             Request::Restart { .. } => true,
             _ => !is_over,
         };
@@ -43,7 +53,11 @@ impl Command {
         Ok((Self(request), changes))
     }
 
-    pub async fn perform(self, dir: &StateDir, done: &mut Vec<String>) -> Result<(), Failure> {
+    pub async fn perform(mut self, dir: &StateDir, done: &mut Vec<String>) -> Result<(), Failure> {
+        // The question may have stood on the screen for an hour.
+        if let Request::Teardown { missing } = &mut self.0 {
+            *missing = Some(commands::losses(&dir.require()?).await.missing);
+        }
         let mut cause = String::new();
         for _ in 0..ATTEMPTS {
             match dir.lock() {

@@ -54,7 +54,7 @@ impl Proposal {
         require_owner(dir)?;
         let request = match action {
             Action::Retry => Request::Retry,
-            Action::Teardown => Request::Teardown,
+            Action::Teardown => Request::Teardown { missing: None },
             Action::Restart { force } => Request::Restart { force: *force },
             Action::Skip { names, undo: true } => {
                 let targets = resolve(&skipped(&dir.require()?), names, "skipped file or object")?;
@@ -73,7 +73,7 @@ impl Proposal {
                 return Ok(Self::new(dir, changes, Work::Reapply(Box::new(work))));
             }
         };
-        let (work, changes) = Command::prepare(dir, request)?;
+        let (work, changes) = Command::prepare(dir, request).await?;
         Ok(Self::new(dir, changes, Work::Command(work)))
     }
 

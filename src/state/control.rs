@@ -28,7 +28,10 @@ pub enum Request {
     Restart {
         force: bool,
     },
-    Teardown,
+    /// `missing` objects were not seen in the cluster when the person was asked.
+    Teardown {
+        missing: Option<usize>,
+    },
 }
 
 /// What was done, or why not.

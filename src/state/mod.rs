@@ -13,7 +13,11 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::assets::Topology;
 use crate::config::Settings;
+pub use crate::lifecycle::Phase;
+use crate::lifecycle::etcd::Retirement;
+use crate::lifecycle::{Plane, Run, Shape};
 pub use kubeadm::KubeadmRecord;
 pub use lock::{Lock, LockError};
 pub use progress::Progress;
@@ -21,52 +25,6 @@ pub use store::{StateDir, StateError, Store};
 
 /// Goes up only for a change that older states need a migration for.
 pub const FORMAT_VERSION: u32 = 1;
-
-/// Each phase is on disk before it is acted on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Phase {
-    #[default]
-    Checking,
-    Lighting,
-    WaitingForApi,
-    /// Manifests, gates and node approval, side by side.
-    Applying,
-    /// The gates have held through the delay.
-    HandingOff,
-    /// Only manifests are left.
-    Finishing,
-    TearingDown,
-    Finished,
-}
-
-impl Phase {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Checking => "checking",
-            Self::Lighting => "lighting",
-            Self::WaitingForApi => "waiting-for-api",
-            Self::Applying => "applying",
-            Self::HandingOff => "handing-off",
-            Self::Finishing => "finishing",
-            Self::TearingDown => "tearing-down",
-            Self::Finished => "finished",
-        }
-    }
-
-    pub fn activity(self) -> &'static str {
-        match self {
-            Self::Checking => "Checking the host and the assets",
-            Self::Lighting => "Starting the temporary control plane",
-            Self::WaitingForApi => "Waiting for the API",
-            Self::Applying => "Applying manifests and watching the gates",
-            Self::HandingOff => "Handing off",
-            Self::Finishing => "Applying the last manifests",
-            Self::TearingDown => "Removing the temporary control plane",
-            Self::Finished => "Finished",
-        }
-    }
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PhaseStart {
@@ -111,6 +69,16 @@ pub struct State {
     pub installed: Vec<Installed>,
     /// Teardown has begun, so the control plane is never lit again.
     pub extinguished: bool,
+    /// An earlier state was lost, so `extinguished` may be wrong.
+    pub is_after_loss: bool,
+    /// The largest cluster that the assets have described.
+    pub topology: Option<Topology>,
+    /// The assets have had a manifests/ folder.
+    pub had_manifests: bool,
+    /// The last finished step of retiring a throwaway host.
+    pub retired: Option<Retirement>,
+    /// Where the other etcd members answer, for when ours no longer does.
+    pub etcd_peers: Vec<String>,
     /// Set by `recover teardown`: how many objects were still missing then.
     pub abandoned: Option<usize>,
     /// Absolute file paths, and objects as `Kind.group/namespace/name`.
@@ -118,14 +86,46 @@ pub struct State {
 }
 
 impl State {
-    /// Moves forward only.
-    pub fn advance(&mut self, phase: Phase) {
-        if phase > self.phase || self.history.is_empty() {
-            self.phase = self.phase.max(phase);
+    pub fn run(&self) -> Run {
+        let plane = match (self.extinguished, self.is_after_loss) {
+            (true, _) => Plane::Removing,
+            (false, true) => Plane::Unknown,
+            (false, false) => Plane::Kept,
+        };
+        Run {
+            phase: self.phase,
+            plane,
+            abandoned: self.abandoned,
+        }
+    }
+
+    /// For what `lifecycle::next` returns, and nothing else.
+    pub fn set_run(&mut self, run: Run) {
+        self.history.retain(|start| start.phase <= run.phase);
+        if self
+            .history
+            .last()
+            .is_none_or(|start| start.phase < run.phase)
+        {
             self.history.push(PhaseStart {
-                phase: self.phase,
+                phase: run.phase,
                 at: Timestamp::now(),
             });
+        }
+        self.phase = run.phase;
+        self.extinguished = run.plane == Plane::Removing;
+        self.is_after_loss = run.plane == Plane::Unknown;
+        self.abandoned = run.abandoned;
+    }
+
+    pub fn shape(&self) -> Shape {
+        match &self.settings {
+            // A retirement that has begun is finished, whatever the flags say now.
+            settings if settings.throwaway || self.retired.is_some() => Shape::Throwaway,
+            settings if settings.keep_control_plane && !self.extinguished => Shape::Stays,
+            settings => Shape::Temporary {
+                early: settings.tear_down_early,
+            },
         }
     }
 }

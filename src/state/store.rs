@@ -11,6 +11,7 @@ use crate::config::DEFAULT_STATE_DIR;
 use crate::failure::Failure;
 use crate::host::files::{self, FileError};
 
+const DAMAGED: &str = "state.json.damaged-";
 const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -67,16 +68,31 @@ impl StateDir {
     /// A new name for a damaged state file.
     pub fn place_for_damaged(&self) -> PathBuf {
         let now = jiff::Timestamp::now().as_millisecond();
-        self.path().join(format!("state.json.damaged-{now}"))
+        self.path().join(format!("{DAMAGED}{now}"))
+    }
+
+    fn has_damaged_state(&self) -> bool {
+        let mut entries = self.path().read_dir().into_iter().flatten().flatten();
+        entries.any(|entry| entry.file_name().to_string_lossy().starts_with(DAMAGED))
     }
 
     pub fn progress_file(&self) -> PathBuf {
         self.path().join("progress.json")
     }
 
-    /// For units to test, and a second witness should the state be damaged.
+    /// For units to test.
     fn marker(&self) -> PathBuf {
         self.path().join("handed-off")
+    }
+
+    /// A second witness: without one, a damaged state could light what was torn down.
+    fn spare_file(&self) -> PathBuf {
+        self.path().join("state.spare")
+    }
+
+    fn spare(&self) -> Option<State> {
+        let path = self.spare_file();
+        parse(&path, &files::read(&path, MAX_BYTES).ok()?).ok()
     }
 
     fn lock_file(&self) -> PathBuf {
@@ -163,8 +179,12 @@ impl Store {
             }
             Err(error) => return Err(error),
         };
-        let state = stored.unwrap_or_else(|| {
-            let handed_off = dir.marker().exists();
+        let handed_off = dir.marker().exists();
+        let spare = || {
+            dir.spare()
+                .filter(|spare| !handed_off || spare.phase == Phase::Finished)
+        };
+        let state = stored.or_else(spare).unwrap_or_else(|| {
             let phase = if handed_off {
                 Phase::Finished
             } else {
@@ -174,6 +194,7 @@ impl Store {
                 version: FORMAT_VERSION,
                 phase,
                 extinguished: handed_off,
+                is_after_loss: dir.has_damaged_state(),
                 ..State::default()
             }
         });
@@ -199,10 +220,11 @@ impl Store {
 
         // The marker never stands beside an unfinished state, wherever a crash falls.
         let marker = self.dir.marker();
-        let handed_off = next.phase == Phase::Finished && next.abandoned.unwrap_or(0) == 0;
+        let handed_off = next.run().is_handed_off();
         if !handed_off {
             files::remove(&marker)?;
         }
+        files::write_durably(&self.dir.spare_file(), &bytes, 0o644)?;
         files::write_durably(&path, &bytes, 0o644)?;
         self.state.replace(next);
         if handed_off && !marker.exists() {

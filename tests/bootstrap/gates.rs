@@ -1,16 +1,15 @@
 //! What must hold before the hand-off.
 
-use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use lab::objects::{
     any_object, cluster_config, crd, documents, event, node, object, pod, pod_status, readiness,
     service_account, with,
 };
-use lab::{Cluster, Host};
+use lab::{Cluster, Host, holds_for};
 use serde_json::json;
 
-use crate::scene::{A_WHILE, BINARY, NO_PROBE, Scene};
+use crate::scene::{A_WHILE, BINARY, NO_PROBE, Scene, closed_gates};
 
 #[test]
 fn only_ready_masters_count() {
@@ -89,9 +88,13 @@ fn the_gates_are_checked_again_after_the_delay() {
     run.wait_for_output("m0");
 
     scene.cluster.patch_status(&master, readiness(true));
-    sleep(Duration::from_millis(300));
+    run.wait_for_output("Gate delay waits");
     scene.cluster.patch_status(&master, readiness(false));
-    sleep(Duration::from_secs(3));
+    run.until("the masters' gate has closed again", || {
+        closed_gates(&scene.host)
+            .iter()
+            .any(|gate| gate["name"] == "masters")
+    });
     scene.assert_holds_back(&mut run);
 
     let ready_again = Instant::now();
@@ -149,14 +152,6 @@ fn openshift_needs_a_majority_the_operators_on_two_masters_and_thirty_seconds() 
             json!({"status": readiness(true)}),
         ))
     };
-    let closed_gates = || {
-        let progress = host.state_file("progress.json");
-        let gates = progress["gates"].as_array().cloned().unwrap_or_default();
-        gates
-            .into_iter()
-            .filter(|gate| gate["holds"] == false)
-            .collect::<Vec<_>>()
-    };
 
     let mut run = host.start(&[NO_PROBE, "--tear-down-delay=1s"]);
     run.until("the operators exist", || {
@@ -166,23 +161,17 @@ fn openshift_needs_a_majority_the_operators_on_two_masters_and_thirty_seconds() 
     roll_out("KubeAPIServer", 1);
     roll_out("KubeControllerManager", 2);
     roll_out("KubeScheduler", 0);
-    sleep(A_WHILE);
-    assert_eq!(
-        closed_gates().len(),
-        2,
-        "one master of three is no majority"
-    );
+    run.wait_for_output("1 of 2 Ready");
+    run.until("two gates are closed", || closed_gates(&host).len() == 2);
     add_master("m1");
     run.until("only the operators' gate is closed", || {
-        closed_gates().len() == 1
+        closed_gates(&host).len() == 1
     });
-    assert!(
-        closed_gates()[0]
-            .to_string()
-            .to_lowercase()
-            .contains("scheduler")
-    );
-    sleep(A_WHILE);
+    holds_for(A_WHILE, "it waits for the scheduler", || {
+        closed_gates(&host)
+            .iter()
+            .any(|gate| gate.to_string().contains("kubeschedulers"))
+    });
 
     let rolled_out = Instant::now();
     roll_out("KubeScheduler", 1);

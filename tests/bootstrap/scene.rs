@@ -134,10 +134,10 @@ impl Scene {
     /// Asserts that the run goes on for a while, and does not announce success.
     #[track_caller]
     pub fn assert_holds_back(&self, run: &mut Run) {
-        std::thread::sleep(A_WHILE);
-        if !run.is_running() || self.has_event("bootstrap-success") {
-            run.fail("it did not hold back");
-        }
+        run.until("a gate is closed", || !closed_gates(&self.host).is_empty());
+        lab::holds_for(A_WHILE, "it holds back", || {
+            run.is_running() && !self.has_event("bootstrap-success")
+        });
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -150,6 +150,15 @@ impl Scene {
         self.host.connect(&proxy.kubeconfig);
         proxy
     }
+}
+
+pub fn closed_gates(host: &Host) -> Vec<Value> {
+    let progress = host.state_file("progress.json");
+    let gates = progress["gates"].as_array().into_iter().flatten();
+    gates
+        .filter(|gate| gate["holds"] == false)
+        .cloned()
+        .collect()
 }
 
 /// Asserts that exactly one line of output holds `text`, and returns it.

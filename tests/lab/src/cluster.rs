@@ -125,6 +125,15 @@ impl Cluster {
         self.etcd.start();
     }
 
+    /// Restarts etcd with an empty data folder, and the API server with it.
+    pub fn lose_data(&self) {
+        self.api_server.kill();
+        self.etcd.kill();
+        fs::remove_dir_all(self.folder.path().join("etcd")).expect("etcd's data folder");
+        self.etcd.start();
+        self.api_server.start();
+    }
+
     /// Starts one more API server on the same etcd and port at another 127.0.0.x, as a master's.
     pub fn add_api_server(&self, address: Ipv4Addr, flags: &[&str]) -> ApiServer {
         assert!(address.is_loopback(), "{address} is not on loopback");

@@ -1,0 +1,110 @@
+//! Holds the files against the cluster itself, and not against any record of what was done.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::Path;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+
+use crate::cluster::{Api, Query, kubeconfig};
+use crate::host::manifests::Manifests;
+use crate::json::Lenient;
+use crate::manifest::GroupKind;
+use crate::plan::{Plan, Step};
+use crate::state::State;
+use crate::text;
+
+const SIDE_BY_SIDE: usize = 16;
+const CALL_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Found<'a> {
+    pub absent: Vec<&'a Step>,
+    /// Their kind could not be listed.
+    pub unknown: Vec<&'a Step>,
+}
+
+/// One list of names for each kind.
+pub async fn search<'a>(api: &Api, steps: impl Iterator<Item = &'a Step>) -> Found<'a> {
+    let mut by_kind: BTreeMap<&GroupKind, Vec<&Step>> = BTreeMap::new();
+    for step in steps {
+        by_kind.entry(&step.id.kind).or_default().push(step);
+    }
+    let lists = by_kind
+        .into_iter()
+        .map(async |(kind, steps)| (live_names(api, kind).await, steps));
+    let mut lists = stream::iter(lists).buffered(SIDE_BY_SIDE);
+    let mut found = Found::default();
+    while let Some((live, steps)) = lists.next().await {
+        let Some(live) = live else {
+            found.unknown.extend(steps);
+            continue;
+        };
+        let is_absent = |step: &&Step| {
+            let places = [step.id.namespace_or_default(), ""];
+            !places
+                .iter()
+                .any(|namespace| live.contains(&format!("{namespace}/{}", step.id.name)))
+        };
+        found.absent.extend(steps.into_iter().filter(is_absent));
+    }
+    found
+}
+
+async fn live_names(api: &Api, kind: &GroupKind) -> Option<HashSet<String>> {
+    let mut names = HashSet::new();
+    let query = Query::of_kind(kind).metadata_only();
+    let listed = query.list(api, |object| {
+        let metadata = &object["metadata"];
+        if metadata["deletionTimestamp"].is_null() {
+            names.insert(format!(
+                "{}/{}",
+                metadata["namespace"].text(),
+                metadata["name"].text()
+            ));
+        }
+    });
+    listed.await.ok().map(|()| names)
+}
+
+/// The objects and broken files in the assets that are neither skipped nor seen in the cluster.
+pub async fn unconfirmed(state: &State) -> Vec<String> {
+    let assets = state.settings.assets();
+    let manifests = Manifests::read(&assets.manifest_roots());
+    let is_skipped = |file: &Path| state.skipped.contains(&*file.to_string_lossy());
+    let broken = manifests
+        .files()
+        .filter(|file| file.problem.is_some() && !is_skipped(&file.path));
+    let mut names: Vec<String> = broken.map(|file| file.path.display().to_string()).collect();
+    names.extend(
+        assets
+            .missing_manifests(state.had_manifests)
+            .map(|folder| folder.subject.name().into()),
+    );
+
+    let plan = Plan::of(manifests.files());
+    let mut steps: Vec<&Step> = plan.steps.iter().collect();
+    steps.retain(|step| {
+        !is_skipped(&step.object.file) && !state.skipped.contains(&step.id.qualified())
+    });
+    for path in [assets.local_kubeconfig(), assets.cluster_kubeconfig()] {
+        if let Ok(api) = kubeconfig::connect(&path, CALL_LIMIT)
+            && api.get("/api").await.is_ok()
+        {
+            let found = search(&api, steps.into_iter()).await;
+            steps = [found.absent, found.unknown].concat();
+            break;
+        }
+    }
+    names.extend(steps.iter().map(|step| step.id.to_string()));
+    names
+}
+
+pub fn apply_command<'a>(files: impl Iterator<Item = &'a Path>) -> String {
+    let files: BTreeSet<&Path> = files.collect();
+    let words = files
+        .iter()
+        .take(20)
+        .map(|file| text::shell_word(file.display()));
+    format!("pilotlight apply {}", words.collect::<Vec<_>>().join(" "))
+}

@@ -1,0 +1,138 @@
+//! Gathers what a proof needs, and says what is lacking until there is one.
+
+use std::time::Duration;
+
+use super::applier::{Applier, Interruption};
+use super::approving::Approving;
+use super::control_plane;
+use crate::cluster::Api;
+use crate::config::Settings;
+use crate::diagnosis::{Cause, Source};
+use crate::doctor::vigil;
+use crate::failure::Failure;
+use crate::handoff::Handoff;
+use crate::lifecycle::{Objects, Proof};
+use crate::report::{Kind, Notice, Reporter};
+use crate::state::{KubeadmRecord, Store};
+
+/// For what no watch announces: etcd's members, kubeadm and the asset folder.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
+/// Each look at a proof costs a list for every kind, so they grow rarer.
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+
+pub struct Prover<'a> {
+    pub settings: &'a Settings,
+    pub store: &'a Store,
+    pub reporter: &'a Reporter,
+    pub applier: &'a Applier,
+    pub approving: &'a Approving,
+}
+
+impl Prover<'_> {
+    /// Whether manifests/ is where it should be.
+    pub fn folder(&self) -> Result<Result<(), Cause>, Failure> {
+        let assets = self.settings.assets();
+        if !self.store.state().had_manifests && assets.manifests().is_dir() {
+            self.store.update(|state| state.had_manifests = true)?;
+        }
+        let missing = assets.missing_manifests(self.store.state().had_manifests);
+        Ok(missing.map_or(Ok(()), Err))
+    }
+
+    pub async fn await_objects(&self) {
+        self.wait_out(|| self.folder().ok()?.err()).await;
+        self.applier.completion().await;
+    }
+
+    /// The slow parts come first, so that the gates and the files are the last things seen.
+    pub async fn prove(
+        &self,
+        api: &Api,
+        gates: &mut Handoff<'_>,
+        with_objects: bool,
+    ) -> Result<Proof, Interruption> {
+        // kubeadm would write the pods of a retired host again.
+        self.wait_out(|| self.kubeadm_at_work()).await;
+        vigil::before_teardown(self.settings, self.store, self.reporter).await;
+        let mut pause = LOOK_AGAIN_AFTER;
+        loop {
+            self.approving.sweep().await;
+            let same_cluster = match with_objects {
+                true => Some(self.look_at_cluster(api).await?),
+                false => None,
+            };
+            let pods = control_plane::pods_to_stop(&self.store.state());
+            let look = gates.look(&pods).await;
+            let gates_hold = look.gates_hold();
+            let objects = match same_cluster {
+                Some(same_cluster) => Some(self.look_at_files(api, same_cluster).await?),
+                None => None,
+            };
+            match look.prove(objects) {
+                Ok(proof) => return Ok(proof),
+                Err(lacks) => self.say(lacks),
+            }
+            if gates_hold {
+                tokio::time::sleep(pause).await;
+                pause = LONGEST_PAUSE.min(pause * 2);
+            } else {
+                gates.wait(false).await;
+                pause = LOOK_AGAIN_AFTER;
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+
+    /// What an early teardown still owes.
+    pub async fn confirm_objects(&self, api: &Api) -> Result<(), Interruption> {
+        loop {
+            let same_cluster = self.look_at_cluster(api).await?;
+            let lacks = self.look_at_files(api, same_cluster).await?.lacks();
+            if lacks.is_empty() {
+                return Ok(());
+            }
+            self.say(lacks);
+            tokio::time::sleep(LOOK_AGAIN_AFTER).await;
+        }
+    }
+
+    async fn look_at_cluster(&self, api: &Api) -> Result<Result<(), Cause>, Interruption> {
+        self.applier.finish(api).await?;
+        self.applier.report_deleted(api).await;
+        self.applier.same_cluster(api).await
+    }
+
+    async fn look_at_files(
+        &self,
+        api: &Api,
+        same_cluster: Result<(), Cause>,
+    ) -> Result<Objects, Failure> {
+        self.applier.finish(api).await?;
+        Ok(Objects {
+            all_done: self.folder()?,
+            same_cluster,
+        })
+    }
+
+    fn kubeadm_at_work(&self) -> Option<Cause> {
+        let record = KubeadmRecord::read(&self.store.dir).filter(|record| !record.is_done())?;
+        let summary = format!("kubeadm {} has not finished on this host", record.command);
+        let command = format!("journalctl -u {}", KubeadmRecord::UNIT);
+        Some(Cause::note("kubeadm-awaited", summary).with_command("to follow it", command))
+    }
+
+    async fn wait_out(&self, trouble: impl Fn() -> Option<Cause>) {
+        while let Some(cause) = trouble() {
+            self.say(vec![cause]);
+            tokio::time::sleep(LOOK_AGAIN_AFTER).await;
+        }
+        self.say(Vec::new());
+    }
+
+    /// The gates say for themselves what they lack.
+    fn say(&self, lacks: Vec<Cause>) {
+        let others = lacks.into_iter().filter(|cause| cause.id != "gate-closed");
+        let notices = others.map(|cause| Notice::of(Kind::Finding, cause).after(LOOK_AGAIN_AFTER));
+        self.reporter.observe(Source::Phase, notices.collect());
+    }
+}

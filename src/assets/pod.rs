@@ -1,0 +1,132 @@
+//! What a static pod's spec says about the host: the files that it sees, and as which user.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::json::Lenient;
+use crate::manifest::ManifestFile;
+
+pub struct Container {
+    /// The command and its arguments. A shell script is split at white space.
+    words: Vec<String>,
+    name: String,
+    /// `None` for root, and for a user that only the image names.
+    pub user: Option<u32>,
+    /// Each folder or file of the host, and where the container sees it.
+    mounts: Vec<(PathBuf, PathBuf)>,
+}
+
+/// The containers of the pod in a file; none if it holds no pod.
+pub fn containers(bytes: &[u8]) -> Vec<Container> {
+    let file = ManifestFile::parse(Path::new("pod"), bytes);
+    let pod = file
+        .objects
+        .first()
+        .map(|pod| pod.value())
+        .unwrap_or_default();
+    let spec = &pod["spec"];
+    let all = spec["containers"]
+        .list()
+        .iter()
+        .chain(spec["initContainers"].list());
+    all.map(|container| Container::of(container, spec))
+        .collect()
+}
+
+impl Container {
+    fn of(container: &Value, spec: &Value) -> Self {
+        let mount = |mount: &Value| {
+            let mut volumes = spec["volumes"].list().iter();
+            let volume = volumes.find(|volume| volume["name"] == mount["name"])?;
+            let on_host = Path::new(volume["hostPath"]["path"].as_str()?);
+            Some((
+                on_host.join(mount["subPath"].text()),
+                mount["mountPath"].text().into(),
+            ))
+        };
+        let user_of = |part: &Value| part["securityContext"]["runAsUser"].as_u64();
+        let user = user_of(container).or(user_of(spec));
+        let line = [container["command"].texts(), container["args"].texts()]
+            .concat()
+            .join(" ");
+        Self {
+            words: line.split_whitespace().map(String::from).collect(),
+            name: container["name"].text().into(),
+            user: user
+                .and_then(|user| user.try_into().ok())
+                .filter(|user| *user != 0),
+            mounts: container["volumeMounts"]
+                .list()
+                .iter()
+                .filter_map(mount)
+                .collect(),
+        }
+    }
+
+    pub fn is_etcd(&self) -> bool {
+        let runs_it = |word: &String| word == "etcd" || word.ends_with("bin/etcd");
+        self.name == "etcd"
+            || self.words.iter().take(4).any(runs_it)
+            || self.flag("listen-peer-urls").is_some()
+    }
+
+    /// The value of `--NAME=VALUE` or `--NAME VALUE`.
+    pub fn flag(&self, name: &str) -> Option<&str> {
+        self.words.iter().enumerate().find_map(|(index, word)| {
+            match word.strip_prefix("--")?.strip_prefix(name)? {
+                "" => self.words.get(index + 1).map(String::as_str),
+                rest => rest.strip_prefix('='),
+            }
+        })
+    }
+
+    pub fn sees(&self, on_host: &Path) -> bool {
+        self.mounts
+            .iter()
+            .any(|(mounted, _)| on_host.starts_with(mounted))
+    }
+
+    /// Where the file that a flag names lies on the host.
+    pub fn file_of_flag(&self, name: &str) -> Option<PathBuf> {
+        let inside = Path::new(self.flag(name)?);
+        let holders = self.mounts.iter().filter(|(_, at)| inside.starts_with(at));
+        let (on_host, at) = holders.max_by_key(|(_, at)| at.as_os_str().len())?;
+        Some(
+            on_host
+                .join(inside.strip_prefix(at).ok()?)
+                .components()
+                .collect(),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn users_flags_and_files_are_read_from_the_spec() {
+        let pod = b"{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {
+            securityContext: {runAsUser: 65534},
+            volumes: [{name: s, hostPath: {path: /host/pki}}],
+            containers: [
+              {name: a, command: [sh, -c, 'exec etcd --cert-file /in/a.crt --name=one'],
+               volumeMounts: [{name: s, mountPath: /in, subPath: etcd}]},
+              {name: b, securityContext: {runAsUser: 0},
+               command: [kube-apiserver, --etcd-cafile, /pki/etcd, --etcd-servers=x]}]}}";
+        let [a, b] = &containers(pod)[..] else {
+            panic!("two containers");
+        };
+        assert_eq!(
+            (a.user, a.is_etcd(), a.flag("name")),
+            (Some(65534), true, Some("one"))
+        );
+        assert_eq!(
+            a.file_of_flag("cert-file"),
+            Some("/host/pki/etcd/a.crt".into())
+        );
+        assert!(a.sees("/host/pki/etcd/k".as_ref()) && !a.sees("/host/pki/ca.key".as_ref()));
+        assert_eq!((b.user, b.is_etcd(), b.flag("etcd")), (None, false, None));
+    }
+}

@@ -1,0 +1,84 @@
+//! Shows the gates in the progress, and raises a cause for each.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::verdict::Verdict;
+use crate::diagnosis::{Cause, Source, Subject};
+use crate::report::{Event, Kind, Notice, Reporter};
+use crate::state::progress::Gate;
+
+pub const PROBE_GATE: &str = "master-apis";
+
+/// Nodes and pods pass through many states on their way; only one that lasts is worth a line.
+const SETTLED_AFTER: Duration = Duration::from_secs(2);
+
+pub struct Telling {
+    reporter: Reporter,
+    shown: Vec<Gate>,
+    /// What the last survey found, by master.
+    remarks: Vec<(String, String)>,
+}
+
+impl Telling {
+    pub fn new(reporter: &Reporter) -> Self {
+        Self {
+            reporter: reporter.clone(),
+            shown: Vec::new(),
+            remarks: Vec::new(),
+        }
+    }
+
+    pub fn set_verdicts(&mut self, verdicts: &BTreeMap<String, Verdict>) {
+        let remark =
+            |(name, verdict): (&String, &Verdict)| Some((name.clone(), verdict.remark()?.into()));
+        self.remarks = verdicts.iter().filter_map(remark).collect();
+    }
+
+    pub fn add(&mut self, gate: Gate) {
+        self.show([self.shown.clone(), vec![gate]].concat());
+    }
+
+    /// A gate that is new, or has opened or closed, is said at once.
+    pub fn show(&mut self, mut gates: Vec<Gate>) {
+        let mut notices: Vec<Notice> = self.remarks.iter().map(remark_notice).collect();
+        for gate in &gates {
+            let is_same = |shown: &Gate| shown.name == gate.name && shown.holds == gate.holds;
+            let grace = match self.shown.iter().any(is_same) {
+                true => SETTLED_AFTER,
+                false => Duration::ZERO,
+            };
+            notices.push(gate_notice(gate).after(grace));
+        }
+        self.reporter.observe(Source::Gates, notices);
+        self.shown.clone_from(&gates);
+
+        // In the journal the remarks have lines of their own.
+        for gate in gates.iter_mut().filter(|gate| gate.name == PROBE_GATE) {
+            for (name, remark) in &self.remarks {
+                gate.detail += &format!("; {name} {remark}");
+            }
+        }
+        self.reporter.update(|progress| progress.gates = gates);
+    }
+}
+
+fn gate_notice(gate: &Gate) -> Notice {
+    let (id, verb) = match gate.holds {
+        true => ("gate-open", "holds"),
+        false => ("gate-closed", "waits"),
+    };
+    let message = format!("Gate {} {verb}: {}", gate.name, gate.detail);
+    let event = Event::new(Kind::Gate, &message)
+        .with("GATE", &gate.name)
+        .with("HOLDS", gate.holds);
+    let cause = Cause::note(id, message).about(Subject::Gate(gate.name.clone()));
+    Notice::worded(cause.in_case(&gate.detail), event)
+}
+
+fn remark_notice((name, remark): &(String, String)) -> Notice {
+    let message = format!("Master {name} {remark}");
+    let event = Event::new(Kind::Probe, &message).with("NODE", name);
+    let cause = Cause::warning("master-api-failing", message).about(Subject::Node(name.clone()));
+    Notice::worded(cause.in_case(remark), event)
+}

@@ -1,0 +1,183 @@
+//! When this host's etcd member may go, and the steps of retiring a throwaway host.
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnosis::{Cause, Subject};
+use crate::text;
+
+/// A member of the cluster other than this host's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Peer {
+    pub name: String,
+    pub is_learner: bool,
+    /// By its own word. The list of members answers without a quorum, and so proves nothing.
+    pub health: Result<(), String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Membership {
+    /// False once this host's member has been removed.
+    pub includes_ours: bool,
+    pub peers: Vec<Peer>,
+}
+
+impl Membership {
+    /// For a member that is stopped, and so still counts in the quorum.
+    pub fn may_stop_ours(&self) -> Result<(), Cause> {
+        let voters = self.voters().count() + usize::from(self.includes_ours);
+        let healthy = self.voters().filter(|peer| peer.health.is_ok()).count();
+        let quorum = voters / 2 + 1;
+        if healthy >= quorum {
+            return Ok(());
+        }
+        let summary = match self.voters().count() {
+            0 => "this host's etcd member is the only one, and holds the cluster's data".into(),
+            _ => format!(
+                "etcd would lose its quorum without this host's member: it needs {quorum} of \
+                 {voters}, and would have {healthy}"
+            ),
+        };
+        Err(Cause::warning("etcd-needed", summary)
+            .with_evidence(self.troubles().map(|(_, trouble)| trouble))
+            .with_fix("join the masters to etcd and remove this host's member, or keep this host with --keep-control-plane"))
+    }
+
+    /// For a member that is removed. Each of `masters` must have a healthy one of its own.
+    pub fn may_retire_ours(&self, masters: usize) -> Result<(), Cause> {
+        if let Some((name, _)) = self.troubles().next() {
+            let summary = "this host's etcd member is not retired while another is not healthy";
+            return Err(Cause::warning("etcd-member-down", summary)
+                .about(Subject::EtcdMember(name.into()))
+                .with_evidence(self.troubles().map(|(_, trouble)| trouble))
+                .with_fix(format!(
+                    "bring back etcd on {name}, or remove that member with etcdctl"
+                )));
+        }
+        let needed = masters.max(1);
+        if self.peers.len() < needed {
+            let summary = format!(
+                "this host's etcd member is not retired, as etcd has {} and {needed} must join",
+                text::count(self.peers.len(), "other member")
+            );
+            return Err(Cause::warning("etcd-needed", summary)
+                .with_command("on each master", "pilotlight status"));
+        }
+        Ok(())
+    }
+
+    fn voters(&self) -> impl Iterator<Item = &Peer> {
+        self.peers.iter().filter(|peer| !peer.is_learner)
+    }
+
+    fn troubles(&self) -> impl Iterator<Item = (&str, String)> {
+        self.peers.iter().filter_map(|peer| {
+            let trouble = match &peer.health {
+                Err(why) => why,
+                Ok(()) if peer.is_learner => "still a learner",
+                Ok(()) => return None,
+            };
+            Some((peer.name.as_str(), format!("{}: {trouble}", peer.name)))
+        })
+    }
+}
+
+/// In order. Each can be done twice without harm, and is stored once it is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Retirement {
+    /// First, so that no client is sent to an API server whose etcd member is gone.
+    StopControlPlane,
+    MoveLeadership,
+    RemoveMember,
+    StopEtcd,
+    DeleteNode,
+}
+
+impl Retirement {
+    pub fn after(done: Option<Self>) -> impl Iterator<Item = Self> {
+        use Retirement::*;
+        [
+            StopControlPlane,
+            MoveLeadership,
+            RemoveMember,
+            StopEtcd,
+            DeleteNode,
+        ]
+        .into_iter()
+        .filter(move |step| Some(*step) > done)
+    }
+
+    pub fn outcome(self) -> &'static str {
+        match self {
+            Self::StopControlPlane => {
+                "its API server, scheduler and controller manager are taken from the kubelet"
+            }
+            Self::MoveLeadership => "it does not lead etcd",
+            Self::RemoveMember => "it has no etcd member",
+            Self::StopEtcd => "it runs no static pod of kubeadm's",
+            Self::DeleteNode => "its Node is deleted",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A letter for each peer: healthy, down or learner.
+    fn membership(includes_ours: bool, peers: &str) -> Membership {
+        let peer = |(index, letter)| Peer {
+            name: format!("m{index}"),
+            is_learner: letter == 'l',
+            health: if letter == 'd' {
+                Err("refused".into())
+            } else {
+                Ok(())
+            },
+        };
+        Membership {
+            includes_ours,
+            peers: peers.chars().enumerate().map(peer).collect(),
+        }
+    }
+
+    #[test]
+    fn a_member_is_stopped_only_if_a_quorum_stays() {
+        let cases = [
+            (true, "", false),
+            (true, "h", false),
+            (true, "hl", false),
+            (true, "hh", true),
+            (true, "hd", false),
+            (true, "hhd", false),
+            (true, "hhh", true),
+            (false, "h", true),
+            (false, "hhd", true),
+            (false, "hdd", false),
+        ];
+        for (includes_ours, peers, expected) in cases {
+            let verdict = membership(includes_ours, peers).may_stop_ours();
+            assert_eq!(verdict.is_ok(), expected, "{includes_ours} {peers}");
+        }
+    }
+
+    #[test]
+    fn a_member_is_retired_only_if_every_other_is_healthy() {
+        let cases = [
+            ("", 0, Some("etcd-needed")),
+            ("h", 1, None),
+            ("hh", 3, Some("etcd-needed")),
+            ("hhh", 3, None),
+            ("hhhd", 3, Some("etcd-member-down")),
+            ("hhhl", 3, Some("etcd-member-down")),
+        ];
+        for (peers, masters, expected) in cases {
+            let refusal = membership(true, peers).may_retire_ours(masters).err();
+            assert_eq!(
+                refusal.map(|cause| cause.id).as_deref(),
+                expected,
+                "{peers}"
+            );
+        }
+    }
+}

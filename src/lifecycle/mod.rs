@@ -1,0 +1,15 @@
+//! When a run may take its next step, and above all when it may tear down. No I/O.
+//!
+//! `transition` holds the whole order of steps, for `start` and `recover` alike. `proof` says what
+//! teardown needs, and `etcd` when an etcd member may go. docs/architecture.md has the diagram.
+
+pub mod etcd;
+mod phase;
+mod proof;
+#[cfg(test)]
+mod tests;
+mod transition;
+
+pub use phase::{Phase, Plane, Run, Shape};
+pub use proof::{Evidence, Now, Objects, Permit, Proof, prove};
+pub use transition::{Action, Files, Milestone, Observation, next};

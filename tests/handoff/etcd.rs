@@ -1,0 +1,128 @@
+//! An etcd member that the cluster needs is never stopped, and a throwaway one is retired.
+
+use std::fs;
+use std::path::PathBuf;
+
+use lab::holds_for;
+use lab::objects::{cluster_config, pod};
+
+use crate::members::Members;
+use crate::scene::{A_WHILE, NO_GATES, NO_PROBE, Scene};
+
+const THROWAWAY: [&str; 4] = ["--throwaway", "--node-name=boot", "--masters=2", NO_PROBE];
+
+#[test]
+fn the_only_member_is_not_stopped_and_a_person_is_told_what_would_be_lost() {
+    let scene = Scene::for_start();
+    let mut members = Members::start(1);
+    let pod = scene.host.write_static_pod("etcd.yaml", members.pod());
+    let mut run = scene.host.start(&[NO_GATES]);
+    run.wait_for_output("is the only one");
+    let mut preview = scene.host.run(&["recover", "teardown", "--dry-run"]);
+    preview
+        .expect_exit(0)
+        .assert_said(&["LOSE THE CLUSTER", "only one"]);
+
+    members.kill(0);
+    run.wait_for_output("cannot ask whether the cluster needs it");
+    assert!(pod.exists());
+}
+
+#[test]
+fn a_temporary_member_stops_once_a_quorum_stays_without_it() {
+    let scene = Scene::for_start();
+    let mut members = Members::start(3);
+    let pod = scene.host.write_static_pod("etcd.yaml", members.pod());
+    members.kill(2);
+    let mut run = scene.host.start(&[NO_GATES]);
+    run.wait_for_output("would lose its quorum");
+    run.assert_said(&["e2: "]);
+    assert!(pod.exists());
+    members.run(2);
+    run.expect_exit(0);
+    assert!(!pod.exists());
+}
+
+#[test]
+fn under_openshift_the_member_is_left_to_its_operator() {
+    let scene = Scene::for_start();
+    scene.put("cluster-config.yaml", cluster_config(1));
+    scene
+        .host
+        .write_static_pod("etcd.yaml", Members::start(1).pod());
+    scene.host.start(&[NO_GATES]).expect_exit(0);
+}
+
+/// The pods of kubeadm, and three Ready Nodes with the masters' label.
+fn throwaway_host(scene: &Scene, members: &Members) -> [PathBuf; 2] {
+    for name in ["boot", "m1", "m2"] {
+        scene.add_node(name, "control-plane", true);
+    }
+    let pods = [
+        ("kube-apiserver.yaml", pod("kube-system", "api")),
+        ("etcd.yaml", members.pod()),
+    ];
+    pods.map(|(name, pod)| {
+        let path = scene.host.pods.join(name);
+        fs::write(&path, pod.to_string()).unwrap();
+        path
+    })
+}
+
+#[track_caller]
+fn assert_retired(scene: &Scene, members: &Members, pods: &[PathBuf]) {
+    assert_eq!(members.names(), ["e1", "e2"]);
+    assert!(pods.iter().all(|pod| !pod.exists()));
+    let nodes = scene.cluster.list("/api/v1/nodes");
+    let names: Vec<&str> = nodes.iter().map(lab::objects::name_of).collect();
+    assert_eq!(names, ["m1", "m2"]);
+}
+
+#[test]
+fn a_throwaway_host_is_retired_only_once_every_other_member_is_healthy() {
+    let scene = Scene::for_start();
+    let mut members = Members::start(3);
+    let pods = throwaway_host(&scene, &members);
+    members.make_ours_lead();
+    members.kill(2);
+
+    let mut run = scene.host.start(&THROWAWAY);
+    run.wait_for_output("bring back etcd on e2");
+    holds_for(A_WHILE, "its pods stay", || {
+        pods.iter().all(|pod| pod.exists())
+    });
+    members.run(2);
+    run.expect_exit(0);
+    assert_retired(&scene, &members, &pods);
+}
+
+#[test]
+fn a_retirement_resumes_after_each_step_and_does_each_twice_without_harm() {
+    let scene = Scene::for_start();
+    let members = Members::start(3);
+    let pods = throwaway_host(&scene, &members);
+    let etcd_pod = fs::read(&pods[1]).unwrap();
+    members.make_ours_lead();
+    scene.host.start(&THROWAWAY).expect_exit(0);
+
+    // As if it had been killed just after the next step, and before that was stored.
+    let finished = scene.host.state_file("state.json");
+    for stored in [
+        "",
+        "stop-control-plane",
+        "move-leadership",
+        "remove-member",
+        "stop-etcd",
+    ] {
+        let mut state = finished.clone();
+        state["phase"] = "tearing-down".into();
+        state["retired"] = Some(stored).filter(|step| !step.is_empty()).into();
+        fs::write(scene.host.state.join("state.json"), state.to_string()).unwrap();
+        if stored != "stop-etcd" {
+            fs::write(&pods[1], &etcd_pod).unwrap();
+        }
+        scene.add_node("boot", "control-plane", true);
+        scene.host.start(&THROWAWAY).expect_exit(0);
+        assert_retired(&scene, &members, &pods);
+    }
+}
