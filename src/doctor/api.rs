@@ -3,11 +3,14 @@
 use super::{DEADLINE, host};
 use crate::cluster::kubeconfig::Kubeconfig;
 use crate::cluster::{Api, ApiError, Link};
-use crate::diagnosis::Cause;
-use crate::host::proxy;
+use crate::diagnosis::{Cause, Severity, Subject};
+use crate::host::{pod_logs, proxy};
 use crate::text::shell_word;
 
-const LOGS: &str = "to find the container whose log says why, run: crictl ps -a";
+fn with_logs(cause: Cause, container: &str) -> Cause {
+    let command = format!("tail -n 30 {}/*/{container}/*.log", pod_logs::FOLDER);
+    cause.with_command(format!("to read the log of {container}"), command)
+}
 
 pub enum Health {
     Ready,
@@ -28,8 +31,10 @@ pub async fn health(api: &Api, kubeconfig: &Kubeconfig) -> Health {
     let address = api.address();
     if works_directly && let Some(finding) = proxy_in_the_way(kubeconfig) {
         let evidence = format!("{address} answers directly; through the proxy: {error}");
-        let finding = Cause::error(finding.id, finding.summary).with_fix(finding.fix.to_string());
-        return Health::Unusable(finding.because(evidence));
+        return Health::Unusable(Cause {
+            severity: Severity::Error,
+            ..finding.because(evidence)
+        });
     }
     match &error {
         _ if etcd_fails => Health::Unusable(not_ready(&address, &["etcd"])),
@@ -45,7 +50,8 @@ pub async fn health(api: &Api, kubeconfig: &Kubeconfig) -> Health {
         }
         _ => {
             let finding = host::foreign_listener(api.url());
-            let finding = finding.unwrap_or_else(|| silent(api, &error));
+            let finding =
+                finding.unwrap_or_else(|| silent(api, &error).about(Subject::Api(address.clone())));
             Health::Unusable(finding.because(format!("{address}: {error}")))
         }
     }
@@ -68,49 +74,45 @@ pub fn proxy_in_the_way(kubeconfig: &Kubeconfig) -> Option<Cause> {
     let url = proxy::without_credentials(&kubeconfig.config.proxy_url.as_ref()?.to_string());
     let server = &kubeconfig.config.cluster_url;
     let host = proxy::host_of(server);
-    let fix = match proxy::from_environment(server) {
-        Some(_) => format!(
-            "add {host} to NO_PROXY, in pilotlight's unit too; for this shell, \
-             run: export NO_PROXY=\"$NO_PROXY\",{}",
-            shell_word(host)
-        ),
-        None => format!("remove proxy-url from {}", kubeconfig.path.display()),
-    };
     let summary = format!(
         "calls to {host} go through the proxy {}",
         url.trim_end_matches('/')
     );
-    Some(Cause::warning("proxy-in-the-way", summary).with_fix(fix))
+    let cause = Cause::warning("proxy-in-the-way", summary);
+    Some(match proxy::from_environment(server) {
+        Some(_) => cause.with_command(
+            format!("add {host} to NO_PROXY, in pilotlight's unit too; for this shell"),
+            format!("export NO_PROXY=\"$NO_PROXY\",{}", shell_word(host)),
+        ),
+        None => cause.with_fix(format!(
+            "remove proxy-url from {}",
+            kubeconfig.path.display()
+        )),
+    })
 }
 
 fn not_ready(address: &str, checks: &[&str]) -> Cause {
-    let fix = if checks.iter().any(|check| check.starts_with("etcd")) {
-        "the API server cannot use etcd; run: crictl ps -a --name etcd"
-    } else {
-        LOGS
-    };
-    Cause::error(
-        "api-not-ready",
-        format!("the API server at {address} is not ready"),
-    )
-    .with_evidence(
-        checks
-            .iter()
-            .map(|check| format!("/readyz check {check} fails")),
-    )
-    .with_fix(fix)
+    let summary = format!("the API server at {address} is not ready");
+    let failing = checks
+        .iter()
+        .map(|check| format!("/readyz check {check} fails"));
+    let cause = Cause::error("api-not-ready", summary)
+        .about(Subject::Api(address.into()))
+        .with_evidence(failing);
+    match checks.iter().any(|check| check.starts_with("etcd")) {
+        true => with_logs(cause.with_fix("the API server cannot use etcd"), "etcd"),
+        false => with_logs(cause, "kube-apiserver"),
+    }
 }
 
 fn silent(api: &Api, error: &ApiError) -> Cause {
-    let is_local = proxy::is_loopback(api.host());
+    let down = Cause::error("api-down", "the API server does not answer");
     match error.link() {
         Some(Link::Tls) => Cause::error("api-untrusted", "no TLS session with the API server")
-            .with_fix(
-                "take the kubeconfig and tls/ from the same run of the installer, stop any \
-                 older API server, and check the clock; run: timedatectl",
-            ),
-        _ if is_local => Cause::error("api-down", "the API server does not answer").with_fix(LOGS),
-        _ => Cause::error("api-down", "the API server does not answer")
-            .with_fix("check the load balancer, the route and any firewall on the way"),
+            .with_fix("take the kubeconfig and tls/ from the same run of the installer, and stop any older API server")
+            .with_command("to check the clock", "timedatectl"),
+        _ if proxy::is_loopback(api.host()) => with_logs(down, "kube-apiserver")
+            .with_command("if it has none", "journalctl -eu kubelet.service"),
+        _ => down.with_fix("check the load balancer, the route and any firewall on the way"),
     }
 }

@@ -1,19 +1,24 @@
 //! The objects that the agent says are held up, and the kinds among them that nothing serves.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::path::Path;
 
 use futures_util::future::join_all;
 
-use crate::checks::manifests::known_kinds;
+use super::run::RunFacts;
+use crate::checks::images;
+use crate::checks::manifests::{self, known_kinds};
 use crate::cluster::{Api, discovery};
-use crate::diagnosis::{Blocked, BlockedAs, Cause, Located, Severity};
+use crate::diagnosis::{Advice, Blocked, BlockedAs, Cause, Located, Report, Severity, Subject};
 use crate::json::Lenient;
-use crate::manifest::{GroupKind, Object, kinds};
+use crate::manifest::{GroupKind, ManifestFile, Object, kinds};
 use crate::plan::Plan;
+use crate::schema::Removed;
 use crate::state::Progress;
 use crate::text::shell_word;
 
+const SKIP: &str = "pilotlight recover skip";
 const ALL_KINDS_AT_ONCE: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
@@ -29,20 +34,64 @@ pub fn finding(blocked: &Blocked) -> Cause {
         }
         BlockedAs::Waiting => Cause::warning("manifest-waiting", format!("objects wait: {cause}")),
     };
-    finding
-        .with_evidence(blocked.objects.iter().map(Located::to_string))
-        .with_fix(with_skip(&blocked.cause.fix.to_string(), blocked))
+    let finding = Cause {
+        subject: blocked.cause.subject.clone(),
+        case: blocked.cause.case.clone(),
+        fix: blocked.cause.fix.clone(),
+        ..finding.with_evidence(blocked.objects.iter().map(Located::to_string))
+    };
+    let is_skip =
+        |step: &Advice| matches!(step, Advice::Run { command, .. } if command.starts_with(SKIP));
+    match &blocked.objects[..] {
+        [only] if !finding.fix.0.iter().any(is_skip) => {
+            let file = || only.file.display().to_string();
+            with_skip(finding, only.object.clone().unwrap_or_else(file))
+        }
+        _ => finding,
+    }
 }
 
-fn with_skip(fix: &str, blocked: &Blocked) -> String {
-    match &blocked.objects[..] {
-        [only] if !fix.contains("recover skip") => {
-            let file = || only.file.display().to_string();
-            let target = shell_word(only.object.clone().unwrap_or_else(file));
-            let skip = format!("to go on without it, run: pilotlight recover skip {target}");
-            format!("{fix}\n{skip}").trim_start().into()
+fn with_skip(cause: Cause, target: impl Display) -> Cause {
+    cause.with_command(
+        "to go on without it",
+        format!("{SKIP} {}", shell_word(target)),
+    )
+}
+
+/// `missing_kinds` is `None` if the API does not answer, and then all waiting is a symptom.
+pub fn add_manifests(
+    run: &RunFacts,
+    files: &[&ManifestFile],
+    plan: &Plan,
+    missing_kinds: Option<&MissingKinds>,
+    report: &mut Report,
+) {
+    let mut findings = images::bad_references(plan.steps.iter().map(|step| &*step.object));
+    // Once the agent has read the files, it knows all this and what the server said besides.
+    if run.progress.objects.total == 0 {
+        findings.extend(manifests::broken(files.iter().copied(), plan));
+        findings.extend(manifests::against_schemas(plan, run.state.settings.apply.repair).1);
+    }
+    findings.extend(
+        missing_kinds
+            .into_iter()
+            .flat_map(|kinds| kinds.findings(run.has_waited_long())),
+    );
+    for blocked in &run.progress.blocked {
+        let is_its_server = |found: &Cause| {
+            ["webhook-blocks", "api-service-unavailable"].contains(&&*found.id)
+                && found.subject == blocked.cause.subject
+        };
+        let is_explained = missing_kinds.is_none_or(|kinds| kinds.explains(blocked))
+            || report.findings.iter().any(is_its_server);
+        if blocked.outcome == BlockedAs::Rejected || !is_explained {
+            findings.push(finding(blocked));
         }
-        _ => fix.into(),
+    }
+    if run.progress.blocked.is_empty() && !files.is_empty() {
+        report.checked("manifests", findings);
+    } else {
+        report.add(findings);
     }
 }
 
@@ -51,7 +100,7 @@ fn with_skip(fix: &str, blocked: &Blocked) -> String {
 pub struct MissingKinds<'a> {
     /// By API version and kind.
     objects: BTreeMap<(&'a str, &'a GroupKind), Vec<&'a Object>>,
-    known: Vec<GroupKind>,
+    known: kinds::Known,
 }
 
 impl<'a> MissingKinds<'a> {
@@ -69,7 +118,7 @@ impl<'a> MissingKinds<'a> {
 
         let mut missing = Self {
             objects: BTreeMap::new(),
-            known: [served, known_kinds(plan)].concat(),
+            known: served.into_iter().chain(known_kinds(plan)).collect(),
         };
         for object in waiting {
             let is_missing = match listings.get(&*object.api_version) {
@@ -96,26 +145,28 @@ impl<'a> MissingKinds<'a> {
     pub fn findings(&self, has_waited_long: bool) -> Vec<Cause> {
         let describe = |((version, kind), objects): (&(&str, &GroupKind), &Vec<&Object>)| {
             let is_known = self.known.contains(kind);
-            let nearest = kinds::nearest(kind, &self.known).filter(|_| !is_known);
+            let nearest = self.known.nearest(kind).filter(|_| !is_known);
             let is_slip = nearest.is_some_and(|near| near.group == kind.group);
-            let cure = match nearest {
-                Some(near) => format!("if you meant {}, correct the file", near.qualified()),
-                None if is_known => "check the version in apiVersion, and the kind's CRD".into(),
-                None => "add its CRD to manifests/, or see to the operator that creates it".into(),
+            let removed = Removed::find(version, &kind.kind);
+            let cure = match (&removed, nearest) {
+                (Some(removed), _) => format!("{removed}; {}", removed.fix()),
+                (_, Some(near)) => format!("if you meant {}, correct the file", near.qualified()),
+                _ if is_known => "check the version in apiVersion, and the kind's CRD".into(),
+                _ => "add its CRD to manifests/, or see to the operator that creates it".into(),
             };
-            let skips = objects.iter().take(3).map(|object| {
-                let target = shell_word(&object.id);
-                format!("\nto go on without it, run: pilotlight recover skip {target}")
-            });
             let summary = format!("the API does not serve the kind {} of {version}", kind.kind);
             let waiting = |object: &&Object| format!("{} ({}) waits", object.id, object.place());
-            Cause::new(
-                Severity::error_if(is_slip || has_waited_long),
+            let cause = Cause::new(
+                Severity::error_if(is_slip || removed.is_some() || has_waited_long),
                 "kind-missing",
                 summary,
             )
             .with_evidence(objects.iter().map(waiting))
-            .with_fix(cure + &skips.collect::<String>())
+            .about(Subject::Kind(kind.qualified()))
+            .in_case(*version)
+            .with_fix(cure);
+            let skippable = objects.iter().take(3);
+            skippable.fold(cause, |cause, object| with_skip(cause, &object.id))
         };
         self.objects.iter().map(describe).collect()
     }

@@ -1,87 +1,87 @@
-//! What a live API says of the things that hold up a bootstrap.
-
-use std::collections::BTreeSet;
+//! What a live API says of the servers that stand between the manifests and storage.
 
 use futures_util::future::{join_all, try_join};
-use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::DEADLINE;
-use crate::cluster::{API_SERVICES, Api, ApiError, CSRS, NODES, Query, endpoints};
-use crate::csr::{self, Request};
-use crate::diagnosis::{Cause, Severity};
-use crate::handoff::is_master;
+use super::rules::stages::Operator;
+use super::run::RunFacts;
+use crate::cluster::views::AggregatedApi;
+use crate::cluster::{API_SERVICES, Api, ApiError, Query, endpoints};
+use crate::diagnosis::{Blocked, Cause, Severity, Subject};
 use crate::json::Lenient;
-use crate::state::Progress;
 use crate::text::{self, shell_word};
 
 const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
-/// An approver or signer that works takes far less.
-const CSR_GRACE: SignedDuration = SignedDuration::from_secs(30);
+const OPERATORS: &str = "/apis/config.openshift.io/v1/clusteroperators";
 
 pub struct Survey<'a> {
     pub api: &'a Api,
-    pub progress: &'a Progress,
-    /// `--kubeconfig FILE`, for the commands in fixes.
-    pub kubeconfig_flag: String,
-    /// `oc` or `kubectl`.
-    pub client: &'static str,
-    pub approver_runs: bool,
-    /// Until the hand-off, what keeps masters from joining is an error.
-    pub awaits_masters: bool,
+    pub run: &'a RunFacts,
 }
 
 type Outcome = Result<Vec<Cause>, ApiError>;
 
 impl Survey<'_> {
-    /// Each subject with its findings, causes before their effects.
-    pub async fn run(&self) -> [(&'static str, Vec<Cause>); 4] {
-        let outcomes = tokio::join!(
+    /// Each subject with its causes.
+    pub async fn run(&self) -> [(&'static str, Vec<Cause>); 2] {
+        let (webhooks, services) = tokio::join!(
             bounded("webhooks", self.webhooks()),
-            bounded("CSRs", self.requests()),
-            bounded("masters", self.masters()),
             bounded("APIServices", self.api_services()),
         );
-        outcomes.into()
+        [("webhooks", webhooks), ("APIServices", services)]
+            .map(|(subject, found)| (subject, found.unwrap_or_else(|unchecked| vec![unchecked])))
     }
 
-    fn command(&self, arguments: &str) -> String {
-        format!("run: {} {} {arguments}", self.client, self.kubeconfig_flag)
+    /// None before their CRD is there.
+    pub async fn operators(&self) -> Result<Vec<Operator>, Cause> {
+        if !self.run.is_openshift {
+            return Ok(Vec::new());
+        }
+        let list = async {
+            let mut operators = Vec::new();
+            let add = |operator: &Value| operators.push(Operator::of(operator));
+            match Query::at(OPERATORS).list(self.api, add).await {
+                Err(error) if !error.is_not_found() => Err(error),
+                _ => Ok(operators),
+            }
+        };
+        bounded("ClusterOperators", list).await
     }
 
-    /// The agent's own words, if it says that `name` holds up objects.
-    fn blame(&self, name: &str) -> Option<String> {
-        let mut blocked = self.progress.blocked.iter();
-        let blocked = blocked.find(|blocked| blocked.cause.summary.contains(name))?;
-        Some(blocked.headline())
+    /// A server that runs as a pod cannot be up while the hand-off still waits for the first nodes.
+    fn are_pods_due(&self) -> bool {
+        self.run.progress.closed_gates().next().is_none() || self.run.has_waited_long()
+    }
+
+    /// The agent's own words, for the objects that it says `subject` holds up.
+    fn blame(&self, subject: &Subject) -> Vec<String> {
+        let blocked = self.run.progress.blocked.iter();
+        let blocked = blocked.filter(|blocked| blocked.cause.subject == *subject);
+        blocked.map(Blocked::headline).collect()
     }
 
     async fn api_services(&self) -> Outcome {
         let services = self.api.get(API_SERVICES).await?;
-        let is_down = |service: &&Value| {
-            service["spec"]["service"].is_object() && !service.condition_holds("Available")
-        };
         let describe = |service: &Value| {
+            let why = AggregatedApi::of(service)?.available.err()?;
             let name = service["metadata"]["name"].text();
-            let spec = &service["spec"];
-            let version = format!("{}/{}", spec["group"].text(), spec["version"].text());
-            let blame = self.blame(name).or_else(|| self.blame(&version));
-            let severity = Severity::error_if(blame.is_some());
-            let pods = format!(
-                "-n {} get pods",
-                shell_word(spec["service"]["namespace"].text())
-            );
+            let subject = Subject::Other(name.into());
+            let blame = self.blame(&subject);
+            let severity = Severity::error_if(self.are_pods_due() && !blame.is_empty());
+            let namespace = shell_word(service["spec"]["service"]["namespace"].text());
+            let pods = self.run.client_command(&format!("-n {namespace} get pods"));
             let summary = format!("the APIService {name} is unavailable");
-            Cause::new(severity, "api-service-unavailable", summary)
-                .because(service.condition_reason("Available", "it has no status yet"))
-                .with_evidence(blame)
-                .with_fix(format!("look at its server; {}", self.command(&pods)))
+            let cause = Cause::new(severity, "api-service-unavailable", summary)
+                .about(subject)
+                .because(why)
+                .with_evidence(blame);
+            Some(cause.with_command("to look at its server", pods))
         };
         Ok(services["items"]
             .list()
             .iter()
-            .filter(is_down)
-            .map(describe)
+            .filter_map(describe)
             .collect())
     }
 
@@ -111,26 +111,29 @@ impl Survey<'_> {
 
     async fn webhook(&self, owner: String, hook: &Value) -> Result<Option<Cause>, ApiError> {
         let name = hook["name"].text();
-        let blame = self.blame(&format!("calling webhook \"{name}\""));
+        let subject = Subject::Webhook(name.into());
+        let blame = self.blame(&subject);
         let service = &hook["clientConfig"]["service"];
         let (namespace, service) = (service["namespace"].text(), service["name"].text());
         let is_unserved = !service.is_empty() && !self.has_endpoints(namespace, service).await?;
-        if blame.is_none() && !is_unserved {
+        if blame.is_empty() && !is_unserved {
             return Ok(None);
         }
         let rules = hook["rules"].list().iter();
         let resources = text::some_of(rules.flat_map(|rule| rule["resources"].texts()), 4);
         let summary = format!("the webhook {name} is down, and blocks writes of {resources}");
         let unserved = format!("its Service {namespace}/{service} has no ready endpoint");
-        let delete = self.command(&format!("delete {}", shell_word(owner)));
-        let severity = Severity::error_if(blame.is_some());
-        let finding = Cause::new(severity, "webhook-blocks", summary)
+        let delete = self
+            .run
+            .client_command(&format!("delete {}", shell_word(owner)));
+        let is_due = !is_unserved || self.are_pods_due();
+        let severity = Severity::error_if(is_due && !blame.is_empty());
+        let cause = Cause::new(severity, "webhook-blocks", summary)
+            .about(subject)
             .with_evidence(is_unserved.then_some(unserved))
             .with_evidence(blame)
-            .with_fix(format!(
-                "start its server; or, to do without its checks, {delete}"
-            ));
-        Ok(Some(finding))
+            .with_command("start its server; or, to do without its checks", delete);
+        Ok(Some(cause))
     }
 
     async fn has_endpoints(&self, namespace: &str, service: &str) -> Result<bool, ApiError> {
@@ -141,100 +144,17 @@ impl Survey<'_> {
         }
         Ok(is_served)
     }
-
-    async fn requests(&self) -> Outcome {
-        let (mut pending, mut unsigned) = (Vec::new(), Vec::new());
-        let sort = |object: &Value| {
-            let request = Request::digest(object);
-            let created = &object["metadata"]["creationTimestamp"];
-            let approved = &object.condition("Approved")["lastUpdateTime"];
-            match request.outcome {
-                _ if request.purpose().is_none() => {}
-                csr::Outcome::Pending if !self.approver_runs || is_overdue(created) => {
-                    pending.push(request)
-                }
-                csr::Outcome::Approved if is_overdue(approved) => unsigned.push(describe(&request)),
-                _ => {}
-            }
-        };
-        Query::at(CSRS).list(self.api, sort).await?;
-        let mut findings = Vec::from_iter(self.pending(&pending));
-        if !unsigned.is_empty() {
-            let summary = "approved certificate requests are not being signed";
-            let finding = Cause::warning("csr-unsigned", summary).with_evidence(unsigned);
-            findings.push(finding.with_fix("run: crictl ps -a --name kube-controller-manager"));
-        }
-        Ok(findings)
-    }
-
-    fn pending(&self, requests: &[Request]) -> Option<Cause> {
-        let first = requests.first()?;
-        let nodes = requests.iter().filter_map(Request::claimed_node);
-        let flags: BTreeSet<String> = nodes
-            .map(|node| format!("--node={}", shell_word(node)))
-            .collect();
-        let fix = if flags.is_empty() {
-            self.command(&format!("describe csr/{}", shell_word(&first.name)))
-        } else {
-            format!(
-                "if these nodes are yours, run: pilotlight approve {} {}",
-                self.kubeconfig_flag,
-                Vec::from_iter(flags).join(" ")
-            )
-        };
-        let count = text::count(requests.len(), "certificate request");
-        let severity = Severity::error_if(self.awaits_masters);
-        let finding = Cause::new(severity, "csr-pending", format!("{count} pending"));
-        Some(
-            finding
-                .with_evidence(requests.iter().map(describe))
-                .with_fix(fix),
-        )
-    }
-
-    async fn masters(&self) -> Outcome {
-        let nodes = self.api.get(NODES).await?;
-        let describe = |node: &Value| {
-            let name = node["metadata"]["name"].text();
-            let look = self.command(&format!("describe node/{}", shell_word(name)));
-            let severity = Severity::error_if(self.awaits_masters);
-            Cause::new(
-                severity,
-                "master-not-ready",
-                format!("the master {name} is not Ready"),
-            )
-            .because(node.condition_reason("Ready", "its kubelet has not said why"))
-            .with_fix(look)
-        };
-        let masters = nodes["items"].list().iter().filter(|node| is_master(node));
-        let unready = masters.filter(|node| !node.condition_holds("Ready"));
-        Ok(unready.map(describe).collect())
-    }
 }
 
-async fn bounded(
+/// The error says that `subject` could not be checked.
+pub async fn bounded<T>(
     subject: &'static str,
-    check: impl Future<Output = Outcome>,
-) -> (&'static str, Vec<Cause>) {
-    let cause = match tokio::time::timeout(DEADLINE, check).await {
-        Ok(Ok(findings)) => return (subject, findings),
+    probe: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, Cause> {
+    let why = match tokio::time::timeout(DEADLINE, probe).await {
+        Ok(Ok(found)) => return Ok(found),
         Ok(Err(error)) => error.to_string(),
         Err(_) => "the API did not answer in time".into(),
     };
-    let finding = Cause::unchecked("cluster-unchecked", subject).because(cause);
-    (subject, vec![finding])
-}
-
-fn is_overdue(since: &Value) -> bool {
-    let since = since.text().parse::<Timestamp>();
-    since.is_ok_and(|since| Timestamp::now().duration_since(since) > CSR_GRACE)
-}
-
-fn describe(request: &Request) -> String {
-    let name = &request.name;
-    match (&request.claims, request.claimed_node()) {
-        (_, Some(node)) => format!("{name} for {node}"),
-        (Ok(_), None) => format!("{name}: its subject names no node"),
-        (Err(why), None) => format!("{name}: {why}"),
-    }
+    Err(Cause::unchecked("cluster-unchecked", subject).because(why))
 }

@@ -1,90 +1,97 @@
-//! Runs every probe side by side, then reports causes before their effects.
+//! `doctor`: runs every probe side by side, then reports causes without their symptoms.
 
 use std::path::Path;
 
-use http::Uri;
-
-use super::agent::RunFacts;
-use super::api::{self, Health};
-use super::blocked::{self, MissingKinds};
-use super::cluster::Survey;
-use super::host::{self, Services};
-use super::{DEADLINE, installed, names, preflight, registries};
+use super::dials::dial_all;
+use super::live::Live;
+use super::machine::Machine;
+use super::quoting::Quoter;
+use super::rules::stages::{self, Operator};
+use super::rules::{Scene, symptoms};
+use super::run::RunFacts;
+use super::{
+    DEADLINE, blocked, host, installed, off_thread, preflight, registries, runnable, verdicts,
+};
 use crate::checks::static_pods::StaticPods;
-use crate::checks::{images, kubeconfig, manifests, tls};
-use crate::cluster::kubeconfig::Kubeconfig;
-use crate::diagnosis::{BlockedAs, Cause, Report, Severity};
+use crate::checks::{kubeconfig, tls};
+use crate::diagnosis::{Cause, Report, Severity};
 use crate::host::manifests::Manifests;
-use crate::host::probes;
+use crate::host::{files, probes};
 use crate::manifest::ManifestFile;
 use crate::plan::Plan;
-use crate::state::{Phase, StateDir};
-use crate::text::shell_word;
-
-const CLUSTER_SUBJECTS: &str = "webhooks, CSRs, masters, APIServices and kinds";
-const DATA_FOLDERS: [&str; 3] = ["/var/lib/etcd", "/var/lib/containers", "/var/lib/kubelet"];
-
-/// Errors that are enough to keep the API server from answering.
-const SILENCE_THE_API: [&str; 11] = [
-    "disk-full",
-    "runtime-down",
-    "kubelet-down",
-    "static-pod-missing",
-    "static-pod-damaged",
-    "static-pod-unreadable",
-    "secret-missing",
-    "secret-damaged",
-    "certificate-expired",
-    "certificate-not-yet-valid",
-    "key-mismatch",
-];
+use crate::report::record_reader;
+use crate::state::{Phase, State, StateDir};
 
 /// `asset_dir` stands in for the one that the state records.
 pub async fn examine(dir: &StateDir, asset_dir: Option<&Path>) -> Report {
     let run = RunFacts::read(dir, asset_dir);
-    let settings = &run.state.settings;
     let mut report = Report::default();
-    let state_folder = dir.path();
-    let mut folders = vec![
-        &*state_folder,
-        &settings.pod_manifest_path,
-        &settings.secrets_dir,
-    ];
-    folders.extend(DATA_FOLDERS.map(Path::new));
-    report.checked("disk space", host::disks(&folders));
+    report.checked(
+        "disk space",
+        host::disks_of_run(&run.state.settings, &dir.path()),
+    );
     report.add(run.no_state.clone());
 
-    match assets_out_of_reach(&run) {
+    let machine = match assets_out_of_reach(&run) {
         None => examine_with_assets(&run, &mut report).await,
-        Some(finding) => {
-            report.add([finding]);
-            examine_without_assets(&run, &mut report).await;
+        Some(cause) => {
+            report.add([cause]);
+            examine_without_assets(&run, &mut report).await
         }
-    }
+    };
+    let mut remembered = run.remembered();
+    remembered.retain(|cause| {
+        report
+            .findings
+            .iter()
+            .all(|found| found.key() != cause.key())
+    });
+    report.add(remembered);
     if run.no_state.is_none() {
-        report.checked("agent", Vec::from_iter(run.ending()));
+        report.checked("agent", Vec::from_iter(run.ending(machine.agent.as_ref())));
     }
     if run.is_finished() && !report.has("run-abandoned") {
         report.add([Cause::note("finished", "the bootstrap has finished")]);
     }
+    let roots = symptoms::without_symptoms(std::mem::take(&mut report.findings));
+    let has_moved_on = has_moved_on(&run, dir);
+    report.add(
+        roots
+            .into_iter()
+            .map(|cause| match has_moved_on && cause.is_error() {
+                true => outdated(runnable(cause)),
+                false => runnable(cause),
+            }),
+    );
     report
+}
+
+/// Whether the run took the control plane away, or ended, while we looked at the host.
+fn has_moved_on(run: &RunFacts, dir: &StateDir) -> bool {
+    let stand = |state: &State| (state.extinguished, state.phase.max(Phase::Finishing));
+    let now = dir.read().ok().flatten();
+    run.no_state.is_none() && now.is_some_and(|now| stand(&now) != stand(&run.state))
+}
+
+fn outdated(cause: Cause) -> Cause {
+    Cause {
+        severity: Severity::Warning,
+        ..cause.because("the hand-off went on while this was probed, so look again")
+    }
 }
 
 fn assets_out_of_reach(run: &RunFacts) -> Option<Cause> {
     let settings = &run.state.settings;
     let unchecked = |id| Cause::unchecked(id, "the assets, the API and the cluster");
     if settings.asset_dir.as_os_str().is_empty() {
-        let finding = unchecked("assets-unchecked").because("no asset folder is known");
-        return Some(finding.with_fix("run: pilotlight doctor --asset-dir DIR"));
+        let cause = unchecked("assets-unchecked").because("no asset folder is known");
+        return Some(cause.with_command("", "pilotlight doctor --asset-dir DIR"));
     }
     let kubeconfig = settings.assets().local_kubeconfig();
     if probes::is_forbidden(&kubeconfig) {
-        let cause = format!("this user may not read {}", kubeconfig.display());
-        return Some(
-            unchecked("needs-root")
-                .because(cause)
-                .with_fix("run: sudo pilotlight doctor"),
-        );
+        let why = format!("this user may not read {}", kubeconfig.display());
+        let cause = unchecked("needs-root").because(why);
+        return Some(cause.with_command("", "sudo pilotlight doctor"));
     }
     let missing = preflight::missing_folder(&settings.asset_dir)?;
     if run.is_finished() {
@@ -93,21 +100,39 @@ fn assets_out_of_reach(run: &RunFacts) -> Option<Cause> {
     Some(missing)
 }
 
-async fn examine_without_assets(run: &RunFacts, report: &mut Report) {
+async fn probe_host(run: &RunFacts) -> (Machine, Quoter) {
+    let settings = run.state.settings.clone();
+    tokio::join!(
+        Machine::probe(&run.state.settings, run.state.agent.unit.as_deref()),
+        off_thread(move || Quoter::for_assets(&settings)),
+    )
+}
+
+async fn examine_without_assets(run: &RunFacts, report: &mut Report) -> Machine {
+    let (machine, quoter) = probe_host(run).await;
+    add_installer(run, &[], &quoter, report);
     if run.state.extinguished {
-        return;
+        return machine;
     }
-    add_services(&Services::probe().await, Severity::Warning, report);
+    let scene = Scene {
+        run,
+        machine: &machine,
+        // It cannot be asked, and so is not held against anyone.
+        api_answers: true,
+        quoter: &quoter,
+    };
+    verdicts::add_host(scene, report);
     if run.no_state.is_some() {
-        report.add(host::foreign_listener(&Uri::from_static(
+        report.add(host::foreign_listener(&http::Uri::from_static(
             "https://localhost:6443",
         )));
     }
     report.add(run.progress.blocked.iter().map(blocked::finding));
-    report.add(run.closed_gates(false));
+    report.add(run.closed_gates());
+    machine
 }
 
-async fn examine_with_assets(run: &RunFacts, report: &mut Report) {
+async fn examine_with_assets(run: &RunFacts, report: &mut Report) -> Machine {
     let (state, settings) = (&run.state, &run.state.settings);
     let mut pods = StaticPods::default();
     if !state.extinguished {
@@ -123,49 +148,50 @@ async fn examine_with_assets(run: &RunFacts, report: &mut Report) {
     plan.steps
         .retain(|step| !state.skipped.contains(&step.id.qualified()));
 
-    let (services, names, images, live) = tokio::join!(
-        Services::probe(),
-        names::check(settings),
+    let ((machine, quoter), dials, images, live) = tokio::join!(
+        probe_host(run),
+        dial_all(run, DEADLINE),
         registries::ask_registries(&pods.pods, &settings.images),
         Live::probe(run, &plan),
     );
+    let scene = Scene {
+        run,
+        machine: &machine,
+        api_answers: live.as_ref().map_or(true, Live::answers),
+        quoter: &quoter,
+    };
 
-    report.checked(
-        "kubeconfig",
-        kubeconfig::check(settings, state.extinguished),
+    add_assets(run, &pods, report);
+    let operators = live.as_ref().map(Live::operators).unwrap_or_default();
+    add_installer(run, operators, &quoter, report);
+    let has_pods = !pods.pods.is_empty() || !machine.pod_files.is_empty();
+    if has_pods && !state.extinguished {
+        verdicts::add_host(scene, report);
+    }
+    if let Some(causes) = installed::check(settings, state, &report.findings) {
+        report.checked("installed files", causes);
+    }
+    let has_masters = live.as_ref().is_ok_and(|live| live.has_all_masters(run));
+    let api_answers = live.as_ref().is_ok_and(Live::answers);
+    verdicts::add_path(
+        Scene {
+            api_answers,
+            ..scene
+        },
+        &dials,
+        has_masters,
+        report,
     );
-    if !state.extinguished {
-        report.checked("certificates", tls::check(settings, &pods));
-        report.checked(
-            "static pods",
-            [pods.check(), pods.shadows(settings)].concat(),
-        );
-    }
-    // While the API answers, the pods that these two started are still doing their job.
-    let is_down = live.as_ref().is_ok_and(|live| !live.answers());
-    if !pods.pods.is_empty() {
-        add_services(&services, Severity::error_if(is_down), report);
-    }
-    let optional = [
-        (
-            "installed files",
-            installed::check(settings, state, &report.findings),
-        ),
-        ("DNS", names),
-        ("images", images),
-    ];
-    for (subject, findings) in optional {
-        findings
-            .into_iter()
-            .for_each(|found| report.checked(subject, found));
+    if let Some(causes) = images {
+        report.checked("images", causes);
     }
 
     let missing_kinds = match live {
-        Ok(live) => live.add_to(run, report),
-        Err(finding) => {
+        Ok(live) => live.add_to(scene, report),
+        Err(cause) => {
             if report.fine.contains(&"kubeconfig") {
                 report.fine.retain(|subject| *subject != "kubeconfig");
-                report.add([finding]);
+                report.add([cause]);
             }
             let unchecked = Cause::unchecked("cluster-unchecked", "the API and the cluster");
             report.add([unchecked.because("there is no usable kubeconfig")]);
@@ -173,158 +199,51 @@ async fn examine_with_assets(run: &RunFacts, report: &mut Report) {
         }
     };
     if !run.is_finished() {
-        add_manifests(run, &files, &plan, missing_kinds.as_ref(), report);
+        blocked::add_manifests(run, &files, &plan, missing_kinds.as_ref(), report);
+        report.add(run.closed_gates().into_iter().filter(|_| api_answers));
     }
-    if missing_kinds.is_some() && !run.is_finished() {
-        let is_explained = report.has("master-not-ready") || report.has("csr-pending");
-        report.add(run.closed_gates(is_explained));
-    }
+    machine
 }
 
-fn add_services(services: &Services, severity: Severity, report: &mut Report) {
+/// What is not there to be checked is not listed as fine.
+fn add_assets(run: &RunFacts, pods: &StaticPods, report: &mut Report) {
+    let (state, settings) = (&run.state, &run.state.settings);
     report.checked(
-        "container runtime",
-        Vec::from_iter(services.runtime(severity)),
+        "kubeconfig",
+        kubeconfig::check(settings, state.extinguished),
     );
-    if !(report.has("runtime-down") && services.kubelet_is_restarting()) {
-        report.checked("kubelet", Vec::from_iter(services.kubelet(severity)));
+    if state.extinguished {
+        return;
+    }
+    let has_certificates = !files::tree(&settings.assets().tls()).files.is_empty();
+    let checks = [
+        ("certificates", has_certificates, tls::check(settings, pods)),
+        (
+            "static pods",
+            !pods.pods.is_empty(),
+            [pods.check(), pods.shadows(settings)].concat(),
+        ),
+    ];
+    for (subject, is_there, causes) in checks {
+        match is_there {
+            true => report.checked(subject, causes),
+            false => report.add(causes),
+        }
     }
 }
 
-/// `missing_kinds` is `None` if the API does not answer, and then all waiting is a symptom.
-fn add_manifests(
-    run: &RunFacts,
-    files: &[&ManifestFile],
-    plan: &Plan,
-    missing_kinds: Option<&MissingKinds>,
-    report: &mut Report,
-) {
-    let mut findings = images::bad_references(plan.steps.iter().map(|step| &*step.object));
-    // Once the agent has read the files, it knows all this and what the server said besides.
-    if run.progress.objects.total == 0 {
-        findings.extend(manifests::broken(files.iter().copied(), plan));
-        findings.extend(manifests::against_schemas(plan, run.state.settings.apply.repair).1);
-    }
-    findings.extend(
-        missing_kinds
-            .into_iter()
-            .flat_map(|kinds| kinds.findings(run.has_waited_long())),
-    );
-    for blocked in &run.progress.blocked {
-        let headline = blocked.headline();
-        let is_quoted = |finding: &Cause| finding.evidence.contains(&headline);
-        let is_explained = missing_kinds.is_none_or(|kinds| kinds.explains(blocked))
-            || report.findings.iter().any(is_quoted);
-        if blocked.outcome == BlockedAs::Rejected || !is_explained {
-            findings.push(blocked::finding(blocked));
+fn add_installer(run: &RunFacts, operators: &[Operator], quoter: &Quoter, report: &mut Report) {
+    const SUBJECT: &str = "the installer's services";
+    match record_reader::services(&run.state.settings.logs_folder()) {
+        Ok(services) if services.is_empty() => {}
+        Ok(services) => {
+            report.checked(SUBJECT, stages::troubles(run, &services, operators, quoter))
+        }
+        Err(error) => {
+            report.add([Cause::unchecked("records-unchecked", SUBJECT).because(error.to_string())])
         }
     }
-    if run.progress.blocked.is_empty() {
-        report.checked("manifests", findings);
-    } else {
-        report.add(findings);
+    if !run.is_finished() {
+        report.add(stages::degraded_operators(run, operators, quoter));
     }
-}
-
-/// What the API said.
-struct Live<'a> {
-    host: String,
-    health: Health,
-    proxy: Option<Cause>,
-    survey: [(&'static str, Vec<Cause>); 4],
-    missing_kinds: MissingKinds<'a>,
-}
-
-impl<'a> Live<'a> {
-    async fn probe(run: &RunFacts, plan: &'a Plan) -> Result<Self, Cause> {
-        let (state, assets) = (&run.state, run.state.settings.assets());
-        let path = if state.extinguished {
-            assets.cluster_kubeconfig()
-        } else {
-            assets.local_kubeconfig()
-        };
-        let connected = Kubeconfig::load(&path)
-            .and_then(|kubeconfig| Ok((kubeconfig.connect(DEADLINE)?, kubeconfig)));
-        let (api, kubeconfig) =
-            connected.map_err(|error| kubeconfig::unusable(&path, &error.cause))?;
-        let is_openshift = assets.manifests().join("cluster-config.yaml").exists();
-        let survey = Survey {
-            api: &api,
-            progress: &run.progress,
-            kubeconfig_flag: format!("--kubeconfig {}", shell_word(path.display())),
-            client: if is_openshift { "oc" } else { "kubectl" },
-            approver_runs: run.is_alive && state.settings.approve_csrs,
-            awaits_masters: state.phase < Phase::HandingOff,
-        };
-        let (health, survey, missing_kinds) = tokio::join!(
-            api::health(&api, &kubeconfig),
-            survey.run(),
-            MissingKinds::find(&api, plan, &run.progress),
-        );
-        let cluster_kubeconfig = Kubeconfig::load(&assets.cluster_kubeconfig()).ok();
-        let proxy = api::proxy_in_the_way(&kubeconfig)
-            .or_else(|| api::proxy_in_the_way(&cluster_kubeconfig?));
-        Ok(Self {
-            host: api.host().into(),
-            health,
-            proxy,
-            survey,
-            missing_kinds,
-        })
-    }
-
-    fn answers(&self) -> bool {
-        !matches!(self.health, Health::Unusable(_))
-    }
-
-    /// Gives the missing kinds back if the API answers.
-    fn add_to(self, run: &RunFacts, report: &mut Report) -> Option<MissingKinds<'a>> {
-        let answers = self.answers();
-        match self.health {
-            Health::Ready => {
-                report.checked("API", Vec::new());
-                report.add(run.obstacle(&self.host));
-            }
-            Health::Unready(finding) => report.add([finding]),
-            Health::Unusable(finding) => {
-                let unchecked = Cause::unchecked("cluster-unchecked", CLUSTER_SUBJECTS);
-                if is_symptom(&finding, &self.host, run, report) {
-                    let cause = format!("{} ({})", finding.summary, finding.evidence.join("; "));
-                    report.add([unchecked.because(cause)]);
-                } else {
-                    report.add([finding, unchecked.because("the API cannot be used")]);
-                }
-            }
-        }
-        if !report.has("proxy-in-the-way") {
-            report.add(self.proxy);
-        }
-        if !answers {
-            return None;
-        }
-        for (subject, findings) in self.survey {
-            report.checked(subject, findings);
-        }
-        Some(self.missing_kinds)
-    }
-}
-
-/// Whether a failure to reach the API at `host` follows from what the report already holds.
-fn is_symptom(failure: &Cause, host: &str, run: &RunFacts, report: &Report) -> bool {
-    let is_lost_name = |found: &Cause| {
-        found.id == "name-unresolved" && found.summary.split(' ').next() == Some(host)
-    };
-    let is_cause = |found: &Cause| match &*failure.id {
-        "api-down" => SILENCE_THE_API.contains(&&*found.id) || is_lost_name(found),
-        "api-untrusted" | "kubeconfig-refused" => found.id.starts_with("certificate-"),
-        _ => false,
-    };
-    // Before lighting and after teardown, nothing is meant to answer on this host.
-    let is_expected =
-        failure.id == "api-down" && !run.is_lit() && crate::host::proxy::is_loopback(host);
-    is_expected
-        || report
-            .findings
-            .iter()
-            .any(|found| found.is_error() && is_cause(found))
 }

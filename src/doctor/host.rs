@@ -1,19 +1,35 @@
-//! The host itself: disks, the API's port, the kubelet and the container runtime.
+//! The host itself: its disks, and the API's port.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use http::Uri;
 
-use super::DEADLINE;
-use crate::diagnosis::{Cause, Severity};
-use crate::host::probes::{self, Disk, Port, Process, Unit};
+use crate::cluster::kubeconfig::Kubeconfig;
+use crate::config::Settings;
+use crate::diagnosis::{Cause, Severity, Subject};
+use crate::host::probes::{self, Disk, Listener, Process};
 use crate::host::proxy;
 use crate::text::{self, shell_word};
 
-const KUBELET: &str = "kubelet.service";
-const RUNTIME_UNITS: [&str; 3] = ["crio.service", "containerd.service", "cri-docker.service"];
-const RUNTIME_SOCKETS: [&str; 3] = ["crio.sock", "containerd.sock", "cri-dockerd.sock"];
+const DATA_FOLDERS: [&str; 4] = [
+    "/var/lib/etcd",
+    "/var/lib/containers",
+    "/var/lib/containerd",
+    "/var/lib/kubelet",
+];
+const API_SERVERS: [&str; 2] = ["kube-apiserver", "hyperkube"];
+
+/// The disks that the run and its control plane write to.
+pub fn disks_of_run(settings: &Settings, state_folder: &Path) -> Vec<Cause> {
+    let mut folders = vec![
+        state_folder,
+        &settings.pod_manifest_path,
+        &settings.secrets_dir,
+    ];
+    folders.extend(DATA_FOLDERS.map(Path::new));
+    disks(&folders)
+}
 
 /// One finding for each file system under these paths that is full or nearly so.
 pub fn disks(paths: &[&Path]) -> Vec<Cause> {
@@ -54,114 +70,61 @@ fn shortage(disk: &Disk) -> Option<Cause> {
         format!("the disk that holds {folder} {state}"),
     )
     .because(format!("{free} of {total} is free"))
-    .with_fix(format!(
-        "free some space; to see what takes it, run: du -x -d2 {measure} \"$(stat -c %m {})\"",
-        shell_word(folder)
-    ));
+    .about(Subject::file(&disk.folder))
+    .with_command(
+        "free some space; to see what takes it",
+        format!(
+            "du -x -d2 {measure} \"$(stat -c %m {})\"",
+            shell_word(folder)
+        ),
+    );
     Some(finding)
+}
+
+pub fn port_taken(settings: &Settings) -> Option<Cause> {
+    let kubeconfig = Kubeconfig::load(&settings.assets().local_kubeconfig()).ok()?;
+    foreign_listener(&kubeconfig.config.cluster_url)
 }
 
 /// A program other than an API server on the port of `server`, if that is on this host.
 pub fn foreign_listener(server: &Uri) -> Option<Cause> {
-    let port = server.port_u16().unwrap_or(443);
     if !proxy::is_loopback(proxy::host_of(server)) {
         return None;
     }
-    let Port::Taken(Some(Process { id, name })) = probes::port(port) else {
-        return None;
-    };
-    if ["kube-apiserver", "hyperkube"].contains(&name.as_str()) {
-        return None;
-    }
-    let finding = Cause::error("port-taken", format!("another program holds port {port}"))
-        .because(format!(
-            "{name} (process {id}) listens where the API server must"
-        ))
-        .with_fix(format!(
-            "stop it; to find its unit, run: systemctl status {id}"
-        ));
-    Some(finding)
+    let port = server.port_u16().unwrap_or(443);
+    // The port first: an API server that starts in between is then among the processes.
+    probes::listening_ports().contains(&port).then_some(())?;
+    let processes = probes::processes();
+    squatter(port, &probes::listener(port, &processes)?, &processes)
 }
 
-/// What the host shows of the two programs that run static pods.
-pub struct Services {
-    units: Vec<Unit>,
-    kubelet: Option<Process>,
-    listeners: std::io::Result<Vec<PathBuf>>,
-}
-
-impl Services {
-    pub async fn probe() -> Self {
-        let names = [&[KUBELET][..], &RUNTIME_UNITS].concat();
-        let is_kubelet = |process: &Process| {
-            // A process that has ended and not been collected has no arguments.
-            process.name == "kubelet" && !process.arguments().is_empty()
-        };
-        Self {
-            kubelet: probes::processes().find(is_kubelet),
-            listeners: probes::unix_listeners(),
-            units: probes::units(&names, DEADLINE).await,
-        }
+/// The unit's sandbox hides who holds a socket. Lifting that (CAP_SYS_PTRACE) would open every
+/// process's memory and root folder, so there it must do that no API server runs.
+fn squatter(port: u16, listener: &Listener, processes: &[Process]) -> Option<Cause> {
+    let is_api_server = |process: &Process| API_SERVERS.contains(&process.name.as_str());
+    let cause = Cause::error("port-taken", format!("another program holds port {port}"));
+    match &listener.process {
+        Some(process) if is_api_server(process) => None,
+        Some(Process { id, name }) => Some(
+            cause
+                .because(format!(
+                    "{name} (process {id}) listens where the API server must"
+                ))
+                .with_command(
+                    "stop it; to find its unit",
+                    format!("systemctl status {id}"),
+                ),
+        ),
+        None if processes.iter().any(is_api_server) => None,
+        None => Some(
+            cause
+                .because(format!(
+                    "a process of user {} listens there, and no API server runs",
+                    listener.user
+                ))
+                .with_command("stop it; to find it", format!("ss -ltnp 'sport = :{port}'")),
+        ),
     }
-
-    pub fn runtime(&self, severity: Severity) -> Option<Cause> {
-        let Ok(listeners) = &self.listeners else {
-            let finding = Cause::unchecked("runtime-unchecked", "the container runtime");
-            return Some(finding.because("/proc/net/unix cannot be read"));
-        };
-        // By file name, since /var/run and /run are two ways to one socket.
-        let endpoint = self.runtime_endpoint();
-        let sockets = match &endpoint {
-            Some(endpoint) => vec![endpoint.rsplit('/').next().unwrap_or_default()],
-            None => RUNTIME_SOCKETS.to_vec(),
-        };
-        let is_served = |name: &&str| listeners.iter().any(|path| path.ends_with(name));
-        if sockets.iter().any(is_served) {
-            return None;
-        }
-        let finding = Cause::new(severity, "runtime-down", "the container runtime is down")
-            .because(format!("nothing listens on {}", sockets.join(", ")));
-        let unit = self.units.iter().find(|unit| unit.name != KUBELET);
-        Some(with_cure(finding, unit, "start CRI-O or containerd"))
-    }
-
-    pub fn kubelet(&self, severity: Severity) -> Option<Cause> {
-        let unit = self.units.iter().find(|unit| unit.name == KUBELET);
-        if self.kubelet.is_some() || unit.is_some_and(|unit| unit.detail == "running") {
-            return None;
-        }
-        let summary = "the kubelet is not running, so no static pod starts";
-        let finding =
-            Cause::new(severity, "kubelet-down", summary).because("no process is called kubelet");
-        Some(with_cure(finding, unit, "install a kubelet, and start it"))
-    }
-
-    /// A kubelet exits when it finds no runtime, and systemd keeps trying it again.
-    pub fn kubelet_is_restarting(&self) -> bool {
-        let mut units = self.units.iter();
-        units.any(|unit| unit.name == KUBELET && unit.state == "activating")
-    }
-
-    fn runtime_endpoint(&self) -> Option<String> {
-        let arguments = self.kubelet.as_ref()?.arguments().join("=");
-        let (_, rest) = arguments.split_once("--container-runtime-endpoint=")?;
-        rest.split('=').next().map(String::from)
-    }
-}
-
-fn with_cure(finding: Cause, unit: Option<&Unit>, without_unit: &str) -> Cause {
-    let Some(Unit {
-        name,
-        state,
-        detail,
-    }) = unit
-    else {
-        return finding.with_fix(without_unit);
-    };
-    let fix =
-        format!("run: systemctl restart {name}\nif it stops again, run: journalctl -eu {name}");
-    let evidence = format!("{name} is {state} ({detail})");
-    finding.because(evidence).with_fix(fix)
 }
 
 #[cfg(test)]
@@ -192,6 +155,28 @@ mod tests {
                 id,
                 "{free_bytes}"
             );
+        }
+    }
+
+    #[test]
+    fn a_port_whose_holder_is_hidden_is_taken_unless_an_api_server_runs() {
+        let process = |name: &str| Process {
+            id: 7,
+            name: name.into(),
+        };
+        let cases = [
+            (Some("haproxy"), "kube-apiserver", true),
+            (Some("kube-apiserver"), "kube-apiserver", false),
+            (None, "haproxy", true),
+            (None, "kube-apiserver", false),
+        ];
+        for (holder, running, is_taken) in cases {
+            let listener = Listener {
+                user: 0,
+                process: holder.map(process),
+            };
+            let found = squatter(6443, &listener, &[process(running)]);
+            assert_eq!(found.is_some(), is_taken, "{holder:?} {running}");
         }
     }
 }

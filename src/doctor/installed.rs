@@ -3,13 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use crate::config::Settings;
-use crate::diagnosis::{Cause, Severity, merged};
+use crate::diagnosis::{Cause, Severity, Subject, merged};
 use crate::host::{files, probes};
 use crate::manifest::{MAX_FILE_BYTES, ManifestFile};
 use crate::state::{Installed, Phase, State};
 use crate::text;
-
-const RESTORE: &str = "run: pilotlight recover restart";
 
 /// `None` while nothing should be there: before lighting has ended, and after teardown.
 /// `known` holds what was found in the assets.
@@ -33,7 +31,7 @@ fn check_file(settings: &Settings, file: &Installed, known: &[Cause]) -> Option<
     };
     if probes::is_forbidden(&file.path) {
         let finding = Cause::unchecked("needs-root", format!("the installed {noun}s"));
-        return Some(finding.with_fix("run: sudo pilotlight doctor"));
+        return Some(finding.with_command("", "sudo pilotlight doctor"));
     }
     let finding = match files::read(&file.path, MAX_FILE_BYTES) {
         Err(error) if error.is_not_found() => {
@@ -56,7 +54,11 @@ fn check_file(settings: &Settings, file: &Installed, known: &[Cause]) -> Option<
             .because(format!("{path} differs from {}", source.display()))
         }
     };
-    Some(finding.with_fix(RESTORE))
+    Some(
+        finding
+            .about(Subject::file(&file.path))
+            .with_command("", "pilotlight recover restart"),
+    )
 }
 
 /// The asset that a file was copied from, and whether it is a secret.

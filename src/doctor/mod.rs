@@ -1,23 +1,32 @@
 //! Why a run is stuck: probes of the host and the cluster, and the causes that they show.
-//! docs/troubleshooting.md lists the ids.
+//!
+//! Probes gather facts, and `rules` turns them into causes. `examine` drives both for `doctor`,
+//! and `vigil` for a run that gets no further. docs/troubleshooting.md lists the ids.
 
-mod agent;
 mod api;
 mod blocked;
 mod cluster;
+mod dials;
 mod examine;
 mod host;
 mod installed;
-mod names;
+mod joining;
+mod live;
+mod machine;
 mod preflight;
+mod quoting;
 mod registries;
+mod rules;
+mod run;
+mod verdicts;
 pub mod vigil;
 
 use std::time::Duration;
 
 use crate::checks::static_pods;
 use crate::config::Settings;
-use crate::diagnosis::Cause;
+use crate::diagnosis::{Advice, Cause};
+use crate::host::probes;
 use crate::state::StateDir;
 pub use examine::examine;
 pub use preflight::preflight;
@@ -35,4 +44,29 @@ pub async fn static_pod_images(settings: &Settings) -> Vec<Cause> {
     let pods = static_pods::StaticPods::read(&settings.assets().static_pods());
     let answers = registries::ask_registries(&pods.pods, &settings.images).await;
     answers.unwrap_or_default()
+}
+
+/// For probes of files and /proc, which would hold up the one thread.
+async fn off_thread<T: Default + Send + 'static>(probe: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(probe).await.unwrap_or_default()
+}
+
+/// Gives pilotlight's own commands its path, where sudo would not find it by name.
+fn runnable(mut cause: Cause) -> Cause {
+    let Some(program) = probes::callable_name("pilotlight") else {
+        return cause;
+    };
+    for step in &mut cause.fix.0 {
+        if let Advice::Run { command, .. } = step {
+            let sudo = if command.starts_with("sudo ") {
+                "sudo "
+            } else {
+                ""
+            };
+            if let Some(arguments) = command[sudo.len()..].strip_prefix("pilotlight ") {
+                *command = format!("{sudo}{program} {arguments}");
+            }
+        }
+    }
+    cause
 }

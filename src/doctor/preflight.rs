@@ -5,7 +5,6 @@ use std::path::Path;
 use super::host;
 use crate::checks::static_pods::StaticPods;
 use crate::checks::{images, kubeconfig, tls};
-use crate::cluster::kubeconfig::Kubeconfig;
 use crate::config::Settings;
 use crate::diagnosis::{Cause, Report};
 use crate::host::manifests::Manifests;
@@ -27,7 +26,7 @@ pub fn preflight(settings: &Settings, state: &State, manifests: &Manifests) -> V
         report.add(tls::check(settings, &pods));
         report.add(pods.shadows(settings));
         if state.installed.is_empty() && pods.pods.iter().any(|pod| is_api_server(&pod.body)) {
-            report.add(port_taken(settings));
+            report.add(host::port_taken(settings));
         }
     }
     let disks = host::disks(&[&settings.pod_manifest_path, &settings.secrets_dir]);
@@ -52,9 +51,4 @@ pub(super) fn missing_folder(path: &Path) -> Option<Cause> {
 
 fn is_api_server(pod: &[u8]) -> bool {
     String::from_utf8_lossy(pod).contains("kube-apiserver")
-}
-
-fn port_taken(settings: &Settings) -> Option<Cause> {
-    let kubeconfig = Kubeconfig::load(&settings.assets().local_kubeconfig()).ok()?;
-    host::foreign_listener(&kubeconfig.config.cluster_url)
 }

@@ -5,6 +5,7 @@ mod event;
 mod journal;
 mod login_prompt;
 mod notice;
+pub mod record_reader;
 mod records;
 pub mod screen;
 mod system_console;
@@ -302,15 +303,11 @@ impl Sinks {
     }
 
     fn record(&mut self, diagnosis: Option<Cause>) {
-        let needs_person = self.progress.objects.rejected > 0;
+        let is_certain = self.progress.objects.rejected > 0 || self.progress.suspect().is_some();
         let Some(records) = &mut self.records else {
             return;
         };
-        records.observe(
-            diagnosis
-                .map(|diagnosis| format!("{}\n{}", cause_line(&diagnosis), fix_line(&diagnosis))),
-            needs_person,
-        );
+        records.observe(diagnosis.as_ref(), is_certain);
         self.warn_of_records();
     }
 

@@ -1,27 +1,40 @@
 //! The installer's service records, which `openshift-install analyze` reads from a log bundle.
 //!
 //! Each file is one JSON array of records whose values are all strings. The analysis prints the
-//! message of the last failure, so a run that is stuck fails its stage and starts it again.
+//! message of the last failure, however old. So a run that is stuck fails its stage and starts it
+//! again, and when that has passed it says so in one more failure.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::record_reader;
+use crate::diagnosis::{Cause, Key, Subject};
 use crate::host::files::{self, FileError};
 use crate::json::{self, Lenient};
 
 /// How long one cause must last for the run to count as stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(15);
-const MAX_BYTES: u64 = 16 << 20;
+/// For a cause that needs a person, or that a probe has found.
+const CERTAIN_AFTER: Duration = Duration::from_secs(1);
+const PASSED_AFTER: Duration = Duration::from_secs(5);
+pub(super) const MAX_BYTES: u64 = 16 << 20;
+pub(super) const OWN_SERVICE: &str = "pilotlight";
+
+/// Evidence such as a count of restarts changes while the cause stays the same.
+type Identity = (Key, String);
 
 pub struct Records {
     own: PathBuf,
     /// The records of the service that runs us, which has a stage open meanwhile.
     parent: Option<PathBuf>,
     stage: Option<&'static str>,
-    observed: Option<(String, Instant)>,
-    recorded: Option<String>,
+    /// What holds the run up, if anything, and since when.
+    observed: (Option<Identity>, Instant),
+    recorded: Option<Identity>,
+    /// The parent's last failure is one that would be blamed.
+    parent_blames: bool,
     error: Option<FileError>,
     has_failed: bool,
 }
@@ -29,11 +42,12 @@ pub struct Records {
 impl Records {
     pub fn start(folder: &Path, parent: Option<&str>) -> Self {
         let mut records = Self {
-            own: folder.join("pilotlight.json"),
+            own: folder.join(format!("{OWN_SERVICE}.json")),
             parent: parent.map(|name| folder.join(format!("{name}.json"))),
             stage: None,
-            observed: None,
+            observed: (None, Instant::now()),
             recorded: None,
+            parent_blames: parent.is_some_and(|name| has_failure(folder, name)),
             error: None,
             has_failed: false,
         };
@@ -57,26 +71,32 @@ impl Records {
     }
 
     /// Call regularly with what holds the run up.
-    pub(super) fn observe(&mut self, diagnosis: Option<String>, needs_person: bool) {
-        if self.observed.as_ref().map(|(text, _)| text) != diagnosis.as_ref() {
-            self.observed = diagnosis.map(|text| (text, Instant::now()));
+    pub(super) fn observe(&mut self, cause: Option<&Cause>, is_certain: bool) {
+        // The delay is part of every healthy run.
+        let cause = cause.filter(|cause| cause.subject != Subject::Gate("delay".into()));
+        let identity = cause.map(|cause| (cause.key(), cause.summary.clone()));
+        if self.observed.0 != identity {
+            self.observed = (identity.clone(), Instant::now());
         }
-        let Some((text, since)) = self.observed.clone() else {
-            return;
+        let patience = match cause {
+            Some(cause) if is_certain || cause.is_error() => CERTAIN_AFTER,
+            Some(_) => STUCK_AFTER,
+            None => PASSED_AFTER,
         };
-        let patience = if needs_person {
-            Duration::from_secs(1)
-        } else {
-            STUCK_AFTER
-        };
-        if since.elapsed() < patience || self.recorded.as_ref() == Some(&text) {
+        if self.observed.1.elapsed() < patience || self.recorded == identity {
             return;
         }
+        self.recorded = identity;
+        let Some(cause) = cause else {
+            self.stage.inspect(|stage| self.start_stage(stage));
+            return self.withdraw_from_parent();
+        };
         let message = format!(
-            "pilotlight is stuck in phase {}\n{text}",
+            "{}\n{}\npilotlight is stuck in phase {}",
+            super::cause_line(cause),
+            super::fix_line(cause),
             self.stage.unwrap_or("unknown")
         );
-        self.recorded = Some(text);
         self.append(stumble(self.stage, &message));
         self.tell_parent(&message);
     }
@@ -93,7 +113,17 @@ impl Records {
                 .chain([ended("service end", None, failure)])
                 .collect(),
         );
-        failure.inspect(|message| self.tell_parent(message));
+        match failure {
+            Some(message) => self.tell_parent(message),
+            None => self.withdraw_from_parent(),
+        }
+    }
+
+    fn withdraw_from_parent(&mut self) {
+        if self.parent_blames {
+            self.tell_parent("What held pilotlight up earlier has passed, and is not the cause.");
+            self.parent_blames = false;
+        }
     }
 
     /// The first error, once. Records are a courtesy and never stop a run.
@@ -103,6 +133,7 @@ impl Records {
 
     fn tell_parent(&mut self, message: &str) {
         let Some(parent) = &self.parent else { return };
+        self.parent_blames = true;
         let result = extend(parent, |earlier| {
             let open = earlier.last().filter(|last| last["phase"] == "stage start");
             stumble(open.map(|last| last["stage"].text()), message)
@@ -120,6 +151,13 @@ impl Records {
             self.error = result.err();
         }
     }
+}
+
+fn has_failure(folder: &Path, service: &str) -> bool {
+    let services = record_reader::services(folder).unwrap_or_default();
+    services
+        .iter()
+        .any(|one| one.name == service && one.failure.is_some())
 }
 
 fn extend(path: &Path, additions: impl FnOnce(&[Value]) -> Vec<Value>) -> Result<(), FileError> {
@@ -141,7 +179,7 @@ fn extend(path: &Path, additions: impl FnOnce(&[Value]) -> Vec<Value>) -> Result
 
 /// Fails the open stage and opens it again; with none open, fails one of our own.
 fn stumble(open_stage: Option<&str>, message: &str) -> Vec<Value> {
-    let stage = Some(open_stage.unwrap_or("pilotlight"));
+    let stage = Some(open_stage.unwrap_or(OWN_SERVICE));
     let (start, end) = (
         record("stage start", stage),
         ended("stage end", stage, Some(message)),
@@ -173,4 +211,43 @@ fn ended(phase: &str, stage: Option<&str>, failure: Option<&str>) -> Value {
     );
     failure.inspect(|message| json::set(&mut record, "errorMessage", (*message).into()));
     record
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As if the run had been held up by `cause` for a long time.
+    fn endure(records: &mut Records, cause: Option<&Cause>) {
+        records.observe(cause, false);
+        records.observed.1 -= STUCK_AFTER;
+        records.observe(cause, false);
+    }
+
+    #[test]
+    fn the_last_failure_is_the_cause_that_holds_now() {
+        let folder = tempfile::tempdir().unwrap();
+        let failures = || -> Vec<String> {
+            let bytes = std::fs::read(folder.path().join("bootkube.json")).unwrap_or_default();
+            let all: Vec<Value> = serde_json::from_slice(&bytes).unwrap_or_default();
+            let messages = all.iter().filter_map(|one| one["errorMessage"].as_str());
+            messages.map(String::from).collect()
+        };
+        let mut records = Records::start(folder.path(), Some("bootkube"));
+        let delay = Cause::note("gate-closed", "30s").about(Subject::Gate("delay".into()));
+        endure(&mut records, Some(&delay));
+        assert!(failures().is_empty());
+
+        let crash = Cause::error("container-crashing", "etcd crashes");
+        for restarts in ["1 restart", "2 restarts"] {
+            endure(&mut records, Some(&crash.clone().because(restarts)));
+        }
+        assert_eq!(failures().len(), 1);
+        assert!(failures()[0].starts_with("Cause: etcd crashes"));
+
+        endure(&mut records, Some(&delay));
+        records.end(None);
+        assert_eq!(failures().len(), 2);
+        assert!(failures()[1].contains("has passed"));
+    }
 }

@@ -32,12 +32,13 @@ fn paragraph(finding: &Cause) -> String {
 fn fix_line(label: &str, step: &Advice) -> String {
     let line = text::one_line(&step.to_string());
     let fits = label.len() + line.chars().count() <= WIDTH;
-    match line.split_once("run: ") {
-        Some((advice, command)) if !fits && !advice.is_empty() => {
-            let advice = hanging(label, &format!("{advice}run:"));
-            format!("{advice}       {command}\n")
+    match step {
+        Advice::Run { why, command } if !fits && !why.is_empty() => {
+            let why = hanging(label, &format!("{why}, run:"));
+            format!("{why}       {}\n", text::one_line(command))
         }
-        None if !fits && !line.starts_with(' ') => hanging(label, &line),
+        // An indented line is a piece of a file.
+        Advice::Say(_) if !fits && !line.starts_with(' ') => hanging(label, &line),
         _ => format!("{label}{line}\n"),
     }
 }
@@ -85,7 +86,7 @@ mod tests {
         let command = format!("mv {}", "some/folder ".repeat(9));
         let finding = Cause::error("id", "word ".repeat(30))
             .because("a\x1b[2Jb")
-            .with_fix(format!("look, then run: {command}"));
+            .with_command("to look", &command);
         let screen = render(&[finding]);
         let long: Vec<&str> = screen.lines().filter(|line| line.len() > 80).collect();
         assert_eq!(long, [format!("       {command}")]);

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::diagnosis::{Blocked, Cause, as_cause};
+use crate::diagnosis::{Blocked, Cause, Severity, Subject, as_cause};
 use crate::repair::Repair;
 use crate::text;
 
@@ -96,10 +96,25 @@ pub struct RepairRecord {
 impl Progress {
     /// The likeliest reason that the run is not over.
     pub fn diagnosis(&self) -> Option<Cause> {
-        let root = self.causes.iter().find(|cause| cause.is_error());
-        root.or(self.obstacle.as_ref())
-            .cloned()
-            .or_else(|| self.objects_and_gates())
+        if let Some(root) = self.causes.iter().find(|cause| cause.is_error()) {
+            return Some(root.clone());
+        }
+        let wait = self.obstacle.clone().or_else(|| self.objects_and_gates())?;
+        let Some(suspect) = self.suspect().filter(|_| !wait.is_error()) else {
+            return Some(wait);
+        };
+        Some(Cause {
+            summary: format!("{}; {}", suspect.statement(), wait.statement()),
+            evidence: Vec::new(),
+            ..suspect.clone()
+        })
+    }
+
+    /// A warning about the host, the nodes or the way between them, which may be why the run waits.
+    pub fn suspect(&self) -> Option<&Cause> {
+        self.causes.iter().find(|cause| {
+            cause.severity == Severity::Warning && !matches!(cause.subject, Subject::Object(_))
+        })
     }
 
     fn objects_and_gates(&self) -> Option<Cause> {
@@ -110,7 +125,7 @@ impl Progress {
         let Some((first, others)) = self.blocked.split_first() else {
             let gate = self.closed_gates().next()?;
             let cause = Cause::note("gate-closed", lacking.join("; "));
-            return Some(cause.about(crate::diagnosis::Subject::Gate(gate.name.clone())));
+            return Some(cause.about(Subject::Gate(gate.name.clone())));
         };
         let mut headline = first.headline();
         if !others.is_empty() {

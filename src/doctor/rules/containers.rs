@@ -1,0 +1,325 @@
+//! Containers of static pods that crash, in their own last words.
+
+use std::time::Duration;
+
+use super::Scene;
+use super::log_lines::{self, mentions};
+use crate::diagnosis::{Cause, Severity, Subject};
+use crate::doctor::machine::{Container, Gap, Liveness, PodFile};
+use crate::text::{self, shell_word};
+
+/// Control plane containers often fail once or twice while they wait for each other.
+pub const LOOP: u32 = 3;
+/// The kubelet takes five minutes to restart a container this often.
+const LONG_LOOP: u32 = 6;
+/// A container that ran for longer was more likely stopped, as by a reboot, than broken.
+const SHORT_RUN: Duration = Duration::from_mins(10);
+
+/// The case of a container that ends because something else does not answer.
+pub const DEPENDENT: &str = "dependent";
+
+/// Crashes that no wait cures: the case, the program's words, and the cure.
+const LASTING: [(&str, &[&str], &str); 3] = [
+    (
+        "flag",
+        &[
+            "unknown flag",
+            "unknown shorthand flag",
+            "flag provided but not defined",
+            "invalid argument \"",
+        ],
+        "remove or correct that flag, which this release of the program does not take",
+    ),
+    (
+        "architecture",
+        &["exec format error"],
+        "use an image that is built for this host's processor",
+    ),
+    (
+        "permission",
+        &["permission denied"],
+        "let the container's user read that file; with SELinux, check its label too",
+    ),
+];
+const OTHER_CURES: [(&str, &str); 3] = [
+    (
+        "address already in use",
+        "stop the program that holds that port; ss -ltnp names it",
+    ),
+    (
+        "no such file or directory",
+        "add that file, or correct its path and the pod's mounts",
+    ),
+    ("no space left on device", "free some space"),
+];
+const UNANSWERED: [&str; 6] = [
+    "connection refused",
+    "context deadline exceeded",
+    "i/o timeout",
+    "leaderelection lost",
+    "leader election lost",
+    "timed out waiting",
+];
+
+pub fn crashes(scene: Scene) -> Vec<Cause> {
+    let containers = scene.machine.containers.iter();
+    let mut causes: Vec<Cause> = containers.filter_map(|one| crash(scene, one)).collect();
+    if let Some(why) = scene.machine.lacks(Gap::ContainerLogs) {
+        causes.push(Cause::unchecked("logs-unchecked", "the containers' logs").because(why));
+    }
+    causes
+}
+
+/// Whether the API cannot do without a pod or container of this name.
+pub fn carries_the_api(name: &str) -> bool {
+    mentions(name, &["apiserver", "etcd"])
+}
+
+pub fn is_crashing(scene: Scene, container: &Container) -> bool {
+    let Some((_, lines)) = &container.ending else {
+        return false;
+    };
+    let has_given_up = log_lines::fatal(lines).is_some();
+    let was_short = container.last_wrote < container.started + SHORT_RUN;
+    match container.liveness {
+        Liveness::Running => container.restarts >= LOOP,
+        Liveness::Ended if is_init(scene, container) => has_given_up || container.restarts >= LOOP,
+        Liveness::Ended => has_given_up || (container.restarts > 0 && was_short),
+        Liveness::Unknown => {
+            let ends_badly = log_lines::last_words(lines).is_some_and(|words| {
+                let is_last = lines.last().is_some_and(|line| line.text == words);
+                is_last && !log_lines::is_routine(words)
+            });
+            has_given_up || (container.restarts >= LOOP && ends_badly)
+        }
+    }
+}
+
+fn file_of<'a>(scene: Scene<'a>, container: &Container) -> Option<&'a PodFile> {
+    let mut files = scene.machine.pod_files.iter();
+    files.find(|file| file.name == container.pod)
+}
+
+fn is_init(scene: Scene, container: &Container) -> bool {
+    file_of(scene, container).is_some_and(|file| file.init_containers.contains(&container.name))
+}
+
+/// An init container has done its job once a container after it has started.
+fn has_completed(scene: Scene, container: &Container) -> bool {
+    let Some(file) = file_of(scene, container).filter(|_| is_init(scene, container)) else {
+        return false;
+    };
+    let in_order = file.init_containers.iter().chain(&file.containers);
+    let mut later = in_order.skip_while(|name| **name != container.name).skip(1);
+    later.any(|name| scene.machine.container(file, name).is_some())
+}
+
+fn crash(scene: Scene, container: &Container) -> Option<Cause> {
+    if !is_crashing(scene, container) || has_completed(scene, container) {
+        return None;
+    }
+    let (log, lines) = container.ending.as_ref()?;
+    let (pod, name, restarts) = (&container.pod, &container.name, container.restarts);
+    let words = log_lines::last_words(lines);
+    let (case, is_error, cure) = judge(scene, container, words.unwrap_or_default());
+
+    let summary = format!("the container {name} of the static pod {pod} crashes");
+    let said = match words {
+        Some(words) => format!("it says: {}", scene.quoter.quote(words)),
+        None => "it has written nothing".into(),
+    };
+    let mut cause = Cause::new(Severity::error_if(is_error), "container-crashing", summary)
+        .about(Subject::Container(format!("{pod}/{name}")))
+        .in_case(case)
+        .because(said)
+        .with_fix(cure);
+    if restarts > 0 {
+        cause = cause.because(format!(
+            "after {}",
+            text::count(restarts as usize, "restart")
+        ));
+    }
+    if let Some(file) = file_of(scene, container).filter(|_| case != DEPENDENT) {
+        cause = how_to_edit(cause, scene, file);
+    }
+    let read = format!("tail -n 50 {}", shell_word(log.display()));
+    Some(cause.with_command("to read on", read))
+}
+
+/// The case, whether it needs a person, and the cure.
+fn judge(scene: Scene, container: &Container, words: &str) -> (&'static str, bool, &'static str) {
+    let is_vital = carries_the_api(&container.name) && !scene.api_answers;
+    let is_looping = container.restarts >= LOOP;
+    if let Some((case, _, cure)) = LASTING.iter().find(|(_, said, _)| mentions(words, said)) {
+        return (case, true, cure);
+    }
+    if mentions(words, &UNANSWERED) {
+        return match is_vital && container.name.contains("apiserver") {
+            true => (
+                DEPENDENT,
+                is_looping,
+                "see that etcd runs, at the address in --etcd-servers",
+            ),
+            false => {
+                let is_error = scene.api_answers && container.restarts >= LONG_LOOP;
+                (
+                    DEPENDENT,
+                    is_error,
+                    "see to the server that it cannot reach",
+                )
+            }
+        };
+    }
+    let cure = OTHER_CURES.iter().find(|(said, _)| words.contains(said));
+    let is_error = is_looping || (is_vital && !log_lines::is_routine(words));
+    ("", is_error, cure.map_or("", |(_, cure)| cure))
+}
+
+/// Where a static pod is changed for good depends on who wrote it.
+pub fn how_to_edit(cause: Cause, scene: Scene, file: &PodFile) -> Cause {
+    let state = &scene.run.state;
+    let is_ours = state.installed.iter().any(|ours| ours.path == file.path);
+    match file.path.file_name().filter(|_| is_ours) {
+        Some(name) => {
+            let asset = state.settings.assets().static_pods().join(name);
+            let why = format!("to change the pod, edit {}", asset.display());
+            cause.with_command(why, "pilotlight recover restart")
+        }
+        None => cause.with_fix(format!("to change the pod, edit {}", file.path.display())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fixtures::{ago, judged};
+    use super::super::log_lines::lines_of;
+    use super::Liveness::{Ended, Running, Unknown};
+    use super::*;
+    use crate::doctor::machine::Machine;
+
+    fn container(name: &str, liveness: Liveness, restarts: u32, log: &str) -> Container {
+        Container {
+            pod: "p".into(),
+            name: name.into(),
+            liveness,
+            restarts,
+            started: ago(20),
+            last_wrote: ago(19),
+            ending: Some(("/log".into(), lines_of(log))),
+            recent: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn a_crash_is_an_error_once_no_wait_will_cure_it() {
+        let (flag, serving) = ("Error: unknown flag: --x", "I0102 1:2 1 a.go:3] serving");
+        let refused = "Error: dial tcp: connection refused";
+        let cases = [
+            (
+                "scheduler",
+                Ended,
+                0,
+                flag,
+                true,
+                "error container-crashing/flag",
+            ),
+            (
+                "scheduler",
+                Ended,
+                1,
+                "odd",
+                true,
+                "warning container-crashing",
+            ),
+            (
+                "scheduler",
+                Ended,
+                3,
+                "odd",
+                true,
+                "error container-crashing",
+            ),
+            ("scheduler", Ended, 3, "", true, "error container-crashing"),
+            ("scheduler", Ended, 0, serving, true, ""),
+            ("scheduler", Running, 2, flag, true, ""),
+            (
+                "scheduler",
+                Running,
+                4,
+                "panic: x",
+                true,
+                "error container-crashing",
+            ),
+            ("scheduler", Unknown, 6, serving, true, ""),
+            (
+                "scheduler",
+                Unknown,
+                6,
+                "odd",
+                true,
+                "error container-crashing",
+            ),
+            (
+                "scheduler",
+                Ended,
+                4,
+                refused,
+                true,
+                "warning container-crashing/dependent",
+            ),
+            (
+                "scheduler",
+                Ended,
+                9,
+                refused,
+                false,
+                "warning container-crashing/dependent",
+            ),
+            (
+                "apiserver",
+                Ended,
+                0,
+                "panic: x",
+                false,
+                "error container-crashing",
+            ),
+            (
+                "apiserver",
+                Ended,
+                1,
+                refused,
+                false,
+                "warning container-crashing/dependent",
+            ),
+            (
+                "apiserver",
+                Ended,
+                3,
+                refused,
+                false,
+                "error container-crashing/dependent",
+            ),
+        ];
+        for (name, liveness, restarts, log, api_answers, expected) in cases {
+            let mut machine = Machine::default();
+            machine.containers = vec![container(name, liveness, restarts, log)];
+            let found = judged(&machine, api_answers, crashes);
+            assert_eq!(found, expected, "{name} {liveness:?} {restarts} {log}");
+        }
+    }
+
+    #[test]
+    fn an_init_container_that_has_done_its_job_is_not_blamed() {
+        let mut machine = Machine::default();
+        machine.pod_files = vec![PodFile {
+            name: "p".into(),
+            init_containers: vec!["setup".into()],
+            containers: vec!["main".into()],
+            ..PodFile::default()
+        }];
+        machine.containers = vec![container("setup", Ended, 3, "done")];
+        assert_eq!(judged(&machine, true, crashes), "error container-crashing");
+        machine.containers.push(container("main", Running, 0, ""));
+        assert_eq!(judged(&machine, true, crashes), "");
+    }
+}

@@ -1,0 +1,188 @@
+//! etcd's own complaints: no space, no quorum, a slow disk.
+
+use std::time::Duration;
+
+use super::log_lines::mentions;
+use super::{Scene, services};
+use crate::diagnosis::{Cause, Severity, Subject};
+use crate::host::pod_logs::Line;
+
+/// etcd repeats a complaint every few seconds for as long as it holds.
+const RECENT: Duration = Duration::from_mins(1);
+
+const NO_SPACE: [&str; 4] = [
+    "database space exceeded",
+    "NOSPACE",
+    "no space",
+    "exceeded backend quota",
+];
+const SPACE_AGAIN: [&str; 1] = ["alarm disarmed"];
+const NO_LEADER: [&str; 5] = [
+    "no leader",
+    "lost leader",
+    "starting a new election",
+    "failed to publish local member",
+    "stepped down to follower since quorum is not active",
+];
+const LEADER_AGAIN: [&str; 2] = ["elected leader", "became leader"];
+const LOST_PEER: [&str; 3] = [
+    "prober detected unhealthy",
+    "failed to reach the peer",
+    "health check for peer",
+];
+const SLOW_SYNC: [&str; 3] = ["slow fdatasync", "sync duration of", "slow disk"];
+const SLOW_REQUEST: [&str; 1] = ["took too long"];
+/// A few slow requests are normal on any disk.
+const MANY_SLOW_REQUESTS: usize = 20;
+
+/// `None` where this host runs no etcd that we know of.
+pub fn complaints(scene: Scene) -> Option<Vec<Cause>> {
+    let machine = scene.machine;
+    let logs = machine.containers.iter().map(|container| &container.recent);
+    let log = logs
+        .chain([&machine.etcd.journal])
+        .find(|log| !log.is_empty())?;
+    let causes = [
+        no_space(scene, log),
+        no_quorum(scene, log),
+        slow_disk(scene, log),
+    ];
+    Some(
+        causes
+            .into_iter()
+            .flatten()
+            .chain(failed_unit(scene))
+            .collect(),
+    )
+}
+
+/// The lines with one of `words` that came after the last with one of `cure`.
+fn uncured<'a>(log: &'a [Line], words: &[&str], cure: &[&str]) -> Vec<&'a Line> {
+    let since_cure = log
+        .iter()
+        .rev()
+        .take_while(|line| !mentions(&line.text, cure));
+    since_cure
+        .filter(|line| mentions(&line.text, words))
+        .collect()
+}
+
+fn recent<'a>(scene: Scene, mut lines: Vec<&'a Line>) -> Vec<&'a Line> {
+    lines.retain(|line| line.at.is_none_or(|at| scene.run.since(at) < RECENT));
+    lines
+}
+
+fn says(scene: Scene, line: &Line) -> String {
+    // The time and the place in etcd's code come before the message.
+    let message = line
+        .text
+        .find("\"msg\":")
+        .map_or(&*line.text, |at| &line.text[at..]);
+    format!("it says: {}", scene.quoter.quote(message))
+}
+
+/// The alarm stays until it is disarmed, however long ago it was raised.
+fn no_space(scene: Scene, log: &[Line]) -> Option<Cause> {
+    let line = *uncured(log, &NO_SPACE, &SPACE_AGAIN).first()?;
+    let cause = Cause::error("etcd-no-space", "etcd has no space, and takes no writes")
+        .because(says(scene, line))
+        .with_fix("free its disk or raise --quota-backend-bytes; then use etcdctl defrag and etcdctl alarm disarm");
+    Some(cause)
+}
+
+fn no_quorum(scene: Scene, log: &[Line]) -> Option<Cause> {
+    let lines = recent(scene, uncured(log, &NO_LEADER, &LEADER_AGAIN));
+    let said = says(scene, lines.first()?);
+    let peers = recent(scene, uncured(log, &LOST_PEER, &LEADER_AGAIN));
+    // One election takes a second, and every new member holds one.
+    let is_lasting = lines.len() >= 3 || !(scene.api_answers || scene.is_starting());
+    let summary = "etcd has no leader: too few of its members are in touch";
+    let cause = Cause::new(Severity::error_if(is_lasting), "etcd-no-quorum", summary)
+        .because(said)
+        .with_evidence(peers.first().map(|line| says(scene, line)))
+        .with_fix("start the other members, and open port 2380 between them");
+    Some(cause)
+}
+
+fn slow_disk(scene: Scene, log: &[Line]) -> Option<Cause> {
+    let syncs = recent(scene, uncured(log, &SLOW_SYNC, &[]));
+    let requests = recent(scene, uncured(log, &SLOW_REQUEST, &[]));
+    let line = syncs.first().or(requests.get(MANY_SLOW_REQUESTS - 1))?;
+    let is_harmful = !syncs.is_empty() && !scene.api_answers && !scene.is_starting();
+    let cause = Cause::new(
+        Severity::error_if(is_harmful),
+        "etcd-slow",
+        "etcd's disk or host is too slow",
+    )
+    .because(says(scene, line))
+    .with_fix(
+        "give etcd a disk of its own that syncs within 10 ms, such as an SSD, and enough CPU",
+    );
+    Some(cause)
+}
+
+fn failed_unit(scene: Scene) -> Option<Cause> {
+    let service = &scene.machine.etcd;
+    let unit = service
+        .unit
+        .as_ref()
+        .filter(|unit| unit.state != "active")?;
+    let words = scene.quoter.quote(services::last_words(service)?);
+    let cause = Cause::new(
+        Severity::error_if(!scene.api_answers),
+        "etcd-down",
+        "etcd fails to start",
+    )
+    .about(Subject::Unit(unit.name.clone()))
+    .because(format!("it says: {words}"));
+    Some(cause.with_command("to read on", format!("journalctl -eu {}", unit.name)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fixtures::{ago, judged};
+    use super::*;
+    use crate::doctor::machine::Machine;
+
+    #[test]
+    fn a_complaint_holds_until_it_is_cured_or_no_longer_repeated() {
+        let (election, slow) = ("8e is starting a new election at term 2", "slow fdatasync");
+        let cases: [(&[&str], u64, bool, &str); 10] = [
+            (&[election, "8e elected leader 8e"], 1, true, ""),
+            (&[election], 1, true, "warning etcd-no-quorum"),
+            (&[election; 3], 1, true, "error etcd-no-quorum"),
+            (&[election; 3], 90, true, ""),
+            (
+                &["alarm NOSPACE raised by peer 8e"],
+                900,
+                true,
+                "error etcd-no-space",
+            ),
+            (
+                &["alarm NOSPACE raised", "alarm disarmed NOSPACE"],
+                1,
+                true,
+                "",
+            ),
+            (&[slow], 1, true, "warning etcd-slow"),
+            (&[slow], 1, false, "error etcd-slow"),
+            (&["apply request took too long"; 5], 1, true, ""),
+            (
+                &["apply request took too long"; 20],
+                1,
+                false,
+                "warning etcd-slow",
+            ),
+        ];
+        for (log, age, api_answers, expected) in cases {
+            let line = |text: &&str| Line {
+                at: Some(ago(age)),
+                text: text.to_string(),
+            };
+            let mut machine = Machine::default();
+            machine.etcd.journal = log.iter().map(line).collect();
+            let found = judged(&machine, api_answers, |scene| complaints(scene).unwrap());
+            assert_eq!(found, expected, "{log:?}");
+        }
+    }
+}

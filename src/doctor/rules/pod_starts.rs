@@ -1,0 +1,263 @@
+//! Static pods that never get as far as a log, as the kubelet's journal explains them.
+
+use std::time::Duration;
+
+use super::log_lines::mentions;
+use super::{Scene, containers};
+use crate::diagnosis::{Cause, Severity, Subject};
+use crate::doctor::machine::{Gap, PodFile};
+use crate::host::pod_logs::Line;
+
+pub const SAME_CGROUP_DRIVER: &str = "give both the systemd driver: cgroupDriver for the kubelet, \
+    and SystemdCgroup = true for containerd or cgroup_manager for CRI-O; then restart both";
+
+/// The kubelet repeats a complaint that still holds at least every two minutes.
+const STILL_HOLDS: Duration = Duration::from_mins(3);
+
+struct Complaint {
+    id: &'static str,
+    /// The kubelet's or the runtime's words.
+    said: &'static [&'static str],
+    /// How often it must be said to be more than a hiccup.
+    times: usize,
+    summary: &'static str,
+    cure: &'static str,
+}
+
+/// The most telling first.
+const COMPLAINTS: [Complaint; 4] = [
+    Complaint {
+        id: "cgroup-driver-mismatch",
+        said: &[
+            "expected cgroupsPath to be of format",
+            "did not receive slice as parent",
+            "received systemd slice as parent",
+        ],
+        times: 1,
+        summary: "cannot start, as the kubelet and the runtime use different cgroup drivers",
+        cure: SAME_CGROUP_DRIVER,
+    },
+    Complaint {
+        id: "static-pod-refused",
+        said: &[
+            "Could not process manifest file",
+            "Can't process manifest file",
+            "static pods may not reference",
+            "Failed to admit pod",
+            "Pod admission denied",
+            "Predicate failed on Pod",
+        ],
+        times: 1,
+        summary: "is refused by the kubelet",
+        cure: "",
+    },
+    Complaint {
+        id: "image-pull-failed",
+        said: &[
+            "ErrImagePull",
+            "ErrImageNeverPull",
+            "ImagePullBackOff",
+            "InvalidImageName",
+            "failed to get sandbox image",
+            "ailed to pull image",
+        ],
+        times: 1,
+        summary: "lacks an image",
+        cure: "correct the image's name, the pull secret or the mirror, or load the image by hand",
+    },
+    Complaint {
+        id: "static-pod-not-started",
+        said: &[
+            "CreatePodSandbox",
+            "CreateContainerError",
+            "CreateContainerConfigError",
+            "RunContainerError",
+            "MountVolume.SetUp failed",
+        ],
+        times: 3,
+        summary: "cannot be started",
+        cure: "",
+    },
+];
+
+pub fn failures(scene: Scene) -> Vec<Cause> {
+    let machine = scene.machine;
+    let stuck: Vec<&PodFile> = machine
+        .pod_files
+        .iter()
+        .filter(|file| !machine.runs(file))
+        .collect();
+    let mut causes: Vec<Cause> = stuck
+        .iter()
+        .filter_map(|file| failure(scene, file))
+        .collect();
+    if !causes.iter().any(|cause| cause.id == COMPLAINTS[0].id) {
+        causes.extend(configured_drivers(scene, !stuck.is_empty()));
+    }
+    if let Some(why) = machine.lacks(Gap::Journal) {
+        causes.push(Cause::unchecked("journal-unchecked", "the kubelet's journal").because(why));
+    }
+    causes
+}
+
+fn failure(scene: Scene, file: &PodFile) -> Option<Cause> {
+    let is_current = |line: &&Line| {
+        let at = line.at.unwrap_or(scene.run.now);
+        at >= file.written && scene.run.since(at) < STILL_HOLDS
+    };
+    let journal = scene.machine.kubelet.journal.iter().filter(is_current);
+    let lines: Vec<&str> = journal.map(|line| line.text.as_str()).collect();
+    let (complaint, said) = COMPLAINTS.iter().find_map(|complaint| {
+        let is_it = |line: &&str| mentions(line, complaint.said) && concerns(line, file);
+        let said: Vec<&str> = lines.iter().copied().filter(is_it).collect();
+        (!said.is_empty()).then_some((complaint, said))
+    })?;
+    // A back-off only repeats that there was a failure.
+    let line = said.iter().rfind(|line| !line.contains("BackOff"));
+    let quote = scene.quoter.quote(gist(line.or(said.last())?));
+
+    let path = file.path.display().to_string();
+    let name = if file.name.is_empty() {
+        &path
+    } else {
+        &file.name
+    };
+    let is_sure = said.len() >= complaint.times || !scene.is_starting();
+    let severity = Severity::error_if(is_sure && !file.name.is_empty());
+    let summary = format!("the static pod {name} {}", complaint.summary);
+    let cause = Cause::new(severity, complaint.id, summary)
+        .about(Subject::file(&file.path))
+        .because(format!("the kubelet says: {quote}"))
+        .with_fix(complaint.cure);
+    let cause = containers::how_to_edit(cause, scene, file);
+    Some(cause.with_command("to read on", "journalctl -eu kubelet.service"))
+}
+
+/// A line that names no pod and no file may be about any.
+fn concerns(line: &str, file: &PodFile) -> bool {
+    let path = file.path.to_string_lossy();
+    let as_pod = [format!("/{}-", file.name), format!("\"{}-", file.name)];
+    if line.contains("manifest file") {
+        let ends_there = |rest: &str| !rest.starts_with(['.', '~']);
+        return line.split(&*path).skip(1).any(ends_there);
+    }
+    let names_a_pod = mentions(line, &["pod=", "for pod \"", "for pod \\\"", " pod \\\""]);
+    let names_this = as_pod.iter().any(|name| match line.rsplit_once(" pod=") {
+        Some((_, pod)) => pod.contains(name),
+        None => line.contains(name),
+    });
+    !file.name.is_empty() && (names_this || !names_a_pod)
+}
+
+/// The error of a structured line, without what the cause says anyway.
+fn gist(line: &str) -> &str {
+    let Some((_, error)) = line.split_once(" err=\"") else {
+        return line;
+    };
+    let ends = ["\" pod=", "\" path=", "\" image="];
+    let end = ends.iter().filter_map(|end| error.rfind(end)).min();
+    end.map_or(error, |end| &error[..end])
+}
+
+/// With a systemd kubelet and a cgroupfs containerd nobody complains: containers are just killed.
+/// Newer kubelets ask the runtime and ignore their own setting, so settings alone prove nothing.
+fn configured_drivers(scene: Scene, is_any_stuck: bool) -> Option<Cause> {
+    let (kubelet, runtime) = scene.machine.cgroup_drivers.as_ref()?;
+    let mut all = scene.machine.containers.iter();
+    let are_killed = all.any(|container| {
+        let ending = container.ending.as_ref();
+        container.restarts >= containers::LOOP
+            && ending.is_some_and(|(_, lines)| super::log_lines::fatal(lines).is_none())
+    });
+    if kubelet.name == runtime.name || !(are_killed || is_any_stuck) {
+        return None;
+    }
+    let summary = "the kubelet and the runtime are set to different cgroup drivers";
+    let cause = Cause::new(Severity::error_if(are_killed), COMPLAINTS[0].id, summary)
+        .because(format!(
+            "the kubelet has {}, by {}",
+            kubelet.name, kubelet.source
+        ))
+        .because(format!(
+            "the runtime has {}, by {}",
+            runtime.name, runtime.source
+        ));
+    Some(cause.with_fix(SAME_CGROUP_DRIVER))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fixtures::{ago, judged};
+    use super::*;
+    use crate::doctor::machine::{Container, Liveness, Machine};
+    use crate::host::probes::cgroup_drivers::Driver;
+
+    const PULL: &str =
+        r#""Error syncing pod" err="failed with ErrImagePull: 401" pod="ns/api-host" podUID="5e""#;
+
+    fn machine(line: &str, age: u64) -> Machine {
+        let mut machine = Machine::default();
+        machine.kubelet.journal = vec![Line {
+            at: Some(ago(age)),
+            text: line.into(),
+        }];
+        machine.pod_files = vec![PodFile {
+            path: "/pods/api.yaml".into(),
+            written: ago(60),
+            name: "api".into(),
+            containers: vec!["main".into()],
+            init_containers: Vec::new(),
+        }];
+        machine
+    }
+
+    #[test]
+    fn a_complaint_counts_if_it_is_about_this_pod_as_it_is_now() {
+        let refused =
+            r#""Could not process manifest file" err="invalid pod" path="/pods/api.yaml""#;
+        let slice = "RunPodSandbox failed: cri-o did not receive slice as parent: /kubepods";
+        let mount = r#"MountVolume.SetUp failed for volume "s" pod "api-host" (UID: "5e")"#;
+        let cases = [
+            (PULL.into(), 5, "error image-pull-failed"),
+            (PULL.into(), 70, ""),
+            (PULL.replace("api-host", "dns-1"), 5, ""),
+            (PULL.replace("ErrImagePull", "CrashLoopBackOff"), 5, ""),
+            (refused.into(), 5, "error static-pod-refused"),
+            (refused.replace(".yaml", ".yaml.bak"), 5, ""),
+            (slice.into(), 5, "error cgroup-driver-mismatch"),
+            (mount.into(), 5, "error static-pod-not-started"),
+        ];
+        for (line, age, expected) in cases {
+            assert_eq!(
+                judged(&machine(&line, age), false, failures),
+                expected,
+                "{line}"
+            );
+        }
+        assert_eq!(gist(PULL), "failed with ErrImagePull: 401");
+    }
+
+    #[test]
+    fn a_pod_that_runs_outlives_complaints_and_odd_settings() {
+        let mut machine = machine(PULL, 5);
+        let driver = |name: &str| Driver {
+            name: name.into(),
+            source: String::new(),
+        };
+        machine.cgroup_drivers = Some((driver("systemd"), driver("cgroupfs")));
+        machine.containers = vec![Container {
+            pod: "api".into(),
+            name: "main".into(),
+            liveness: Liveness::Running,
+            ..Container::default()
+        }];
+        assert_eq!(judged(&machine, true, failures), "");
+
+        machine.containers[0].restarts = 4;
+        machine.containers[0].ending = Some(Default::default());
+        assert_eq!(
+            judged(&machine, true, failures),
+            "error cgroup-driver-mismatch"
+        );
+    }
+}

@@ -1,0 +1,249 @@
+//! What the kubelets' certificate requests show: who waits, and who shares a name.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::nodes::Nodes;
+use crate::csr::Outcome;
+use crate::diagnosis::{Cause, Severity, Subject};
+use crate::doctor::run::RunFacts;
+use crate::text::{self, shell_word};
+
+/// OpenShift's approve-csr.sh looks every 20 s, and a signer that works takes far less.
+const GRACE: Duration = Duration::from_secs(45);
+/// Where only the controller manager could approve, which it does at once or never.
+const SHORT_GRACE: Duration = Duration::from_secs(5);
+
+pub struct SeenRequest {
+    pub name: String,
+    /// The node that it claims to be for, or why it names none.
+    pub node: Result<String, String>,
+    pub outcome: Outcome,
+    /// When it was made, or approved if it was.
+    pub since: Option<Timestamp>,
+    /// The key that a kubelet asks to join with. Renewals and serving requests have none.
+    pub joining_key: Option<Vec<u8>>,
+    pub addresses: BTreeSet<IpAddr>,
+}
+
+impl SeenRequest {
+    fn describe(&self) -> String {
+        match &self.node {
+            Ok(node) => format!("{} for {node}", self.name),
+            Err(why) => format!("{}: {why}", self.name),
+        }
+    }
+}
+
+pub fn troubles(run: &RunFacts, requests: &[SeenRequest], nodes: &Nodes) -> Vec<Cause> {
+    let mut causes = shared_names(run, requests, nodes);
+    causes.extend(pending(run, requests, nodes));
+    causes.extend(unsigned(run, requests));
+    causes
+}
+
+fn pending(run: &RunFacts, requests: &[SeenRequest], nodes: &Nodes) -> Option<Cause> {
+    let settings = &run.state.settings;
+    let approver_runs = run.is_alive && settings.approve_csrs;
+    let has_approver = approver_runs || run.is_openshift || settings.is_kubeadm();
+    let grace = if has_approver { GRACE } else { SHORT_GRACE };
+    let is_overdue = |request: &SeenRequest| run.has_lasted(request.since, grace);
+    let mut waiting: Vec<&SeenRequest> = requests.iter().collect();
+    waiting.retain(|one| one.outcome == Outcome::Pending && (is_overdue(one) || !approver_runs));
+    let first = waiting.first()?;
+
+    let may_be_master = |request: &&SeenRequest| may_be_awaited(run, request, requests, nodes);
+    let holds_up = waiting
+        .iter()
+        .any(|one| is_overdue(one) && may_be_master(one));
+    let count = text::count(waiting.len(), "certificate request");
+    let severity = Severity::error_if(run.awaits_masters() && holds_up);
+    let cause = Cause::new(severity, "csr-pending", format!("{count} pending"))
+        .with_evidence(waiting.iter().map(|one| one.describe()));
+    let names = waiting.iter().filter_map(|one| one.node.as_ref().ok());
+    let flags: BTreeSet<String> = names
+        .map(|node| format!("--node={}", shell_word(node)))
+        .collect();
+    if flags.is_empty() {
+        let describe = format!("describe csr/{}", shell_word(&first.name));
+        return Some(cause.with_command("", run.client_command(&describe)));
+    }
+    let flags = Vec::from_iter(flags).join(" ");
+    let approve = format!("pilotlight approve {} {flags}", run.kubeconfig_flag());
+    Some(cause.with_command("if these nodes are yours", approve))
+}
+
+/// Workers wait by design: for a person, or because the approver admits only so many nodes.
+fn may_be_awaited(
+    run: &RunFacts,
+    request: &SeenRequest,
+    all: &[SeenRequest],
+    nodes: &Nodes,
+) -> bool {
+    let registered = |name: &String| nodes.all.iter().find(|seen| seen.node.name == *name);
+    let Ok(name) = &request.node else {
+        return false;
+    };
+    if let Some(seen) = registered(name) {
+        return run.state.settings.is_master(&seen.node);
+    }
+    let admitted = all.iter().filter(|other| other.outcome > Outcome::Pending);
+    let admitted = admitted.filter_map(|other| other.node.as_ref().ok());
+    let arriving: BTreeSet<&String> = admitted.filter(|name| registered(name).is_none()).collect();
+    let known = nodes.masters(run).count() + arriving.len();
+    run.masters_wanted().is_none_or(|wanted| known < wanted)
+}
+
+fn unsigned(run: &RunFacts, requests: &[SeenRequest]) -> Option<Cause> {
+    let is_unsigned =
+        |one: &&SeenRequest| one.outcome == Outcome::Approved && run.has_lasted(one.since, GRACE);
+    let evidence: Vec<String> = requests
+        .iter()
+        .filter(is_unsigned)
+        .map(SeenRequest::describe)
+        .collect();
+    let summary = "approved certificate requests are not being signed";
+    let fix =
+        "see that kube-controller-manager runs, and has --cluster-signing-cert-file and its key";
+    (!evidence.is_empty()).then(|| {
+        Cause::warning("csr-unsigned", summary)
+            .with_evidence(evidence)
+            .with_fix(fix)
+    })
+}
+
+/// Machines that share a host name share one Node, so the count of masters never rises.
+fn shared_names(run: &RunFacts, requests: &[SeenRequest], nodes: &Nodes) -> Vec<Cause> {
+    if !nodes.lacks_masters(run) {
+        return Vec::new();
+    }
+    let mut by_name: BTreeMap<&str, Vec<&SeenRequest>> = BTreeMap::new();
+    for seen in &nodes.all {
+        by_name.entry(&seen.node.name).or_default();
+    }
+    for request in requests {
+        if let Ok(name) = &request.node {
+            by_name.entry(name).or_default().push(request);
+        }
+    }
+    by_name
+        .iter()
+        .filter_map(|(name, asked)| shared_name(name, asked))
+        .collect()
+}
+
+fn shared_name(name: &str, requests: &[&SeenRequest]) -> Option<Cause> {
+    let keys: BTreeSet<_> = requests
+        .iter()
+        .filter_map(|one| one.joining_key.as_ref())
+        .collect();
+    let mut machines: Vec<&BTreeSet<IpAddr>> = Vec::new();
+    for addresses in requests.iter().map(|one| &one.addresses) {
+        if !addresses.is_empty() && machines.iter().all(|other| other.is_disjoint(addresses)) {
+            machines.push(addresses);
+        }
+    }
+    let is_default = name.split('.').next() == Some("localhost");
+    let addresses = text::some_of(machines.iter().filter_map(|addresses| addresses.first()), 5);
+    let signs = [
+        (machines.len() > 1)
+            .then(|| format!("kubelets at different addresses claim it: {addresses}")),
+        (keys.len() > 1).then(|| {
+            format!(
+                "{} kubelets have asked to join under it, each with its own key",
+                keys.len()
+            )
+        }),
+        is_default.then(|| "every machine that is given no name has this one".to_string()),
+    ];
+    let signs: Vec<String> = signs.into_iter().flatten().collect();
+    if signs.is_empty() {
+        return None;
+    }
+    // A machine that was installed twice, or got a new address, gives one such sign too.
+    let is_sure = signs.len() > 1 || keys.len().max(machines.len()) > 2;
+    let summary = format!("several machines seem to share the host name {name}, and so one Node");
+    let cause = Cause::new(Severity::error_if(is_sure), "node-name-shared", summary)
+        .about(Subject::Node(name.into()))
+        .with_evidence(signs)
+        .with_fix("give each machine a host name of its own, by DHCP, reverse DNS or /etc/hostname; then delete this Node and install them again");
+    Some(cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fixtures::{ago, brief, run};
+    use super::super::nodes::tests::node;
+    use super::*;
+    use crate::config::values::Masters;
+
+    fn joining(node: &str, key: u8, outcome: Outcome, age: u64) -> SeenRequest {
+        SeenRequest {
+            name: "csr".into(),
+            node: Ok(node.into()),
+            outcome,
+            since: Some(ago(age)),
+            joining_key: Some(vec![key]),
+            addresses: BTreeSet::new(),
+        }
+    }
+
+    #[test]
+    fn requests_are_blamed_only_if_they_keep_a_master_out() {
+        let issued = |node, key| joining(node, key, Outcome::Issued, 99);
+        let waits = |node, age| joining(node, 9, Outcome::Pending, age);
+        let serving = |address: &str| SeenRequest {
+            joining_key: None,
+            addresses: [address.parse().unwrap()].into(),
+            ..issued("a", 0)
+        };
+        // Two masters are wanted, and `a` has registered.
+        let cases = [
+            (vec![waits("b", 1)], "warning csr-pending"),
+            (vec![waits("b", 99)], "error csr-pending"),
+            (
+                vec![issued("b", 1), waits("worker", 99)],
+                "warning csr-pending",
+            ),
+            (vec![issued("b", 1), waits("a", 99)], "error csr-pending"),
+            (
+                vec![joining("b", 1, Outcome::Approved, 99)],
+                "warning csr-unsigned",
+            ),
+            (vec![issued("a", 1), issued("a", 1)], ""),
+            (
+                vec![issued("a", 1), issued("a", 2)],
+                "warning node-name-shared",
+            ),
+            (
+                vec![issued("a", 1), issued("a", 2), issued("a", 3)],
+                "error node-name-shared",
+            ),
+            (
+                vec![issued("localhost", 1), issued("localhost", 2)],
+                "error node-name-shared",
+            ),
+            (vec![serving("192.0.2.1"), serving("192.0.2.1")], ""),
+            (
+                vec![serving("192.0.2.1"), serving("192.0.2.2")],
+                "warning node-name-shared",
+            ),
+        ];
+        let mut run = run();
+        run.state.settings.masters = Some(Masters::Count(2));
+        let nodes = Nodes {
+            all: vec![node("a", "master", "", 99)],
+            has_network_plugin: None,
+        };
+        for (index, (requests, expected)) in cases.iter().enumerate() {
+            assert_eq!(
+                brief(&troubles(&run, requests, &nodes)),
+                *expected,
+                "{index}"
+            );
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! A kubelet or a container runtime that is down, or is started again and again.
+
+use std::time::Duration;
+
+use super::log_lines::{self, mentions};
+use super::{Scene, pod_starts};
+use crate::diagnosis::{Cause, Severity, Subject};
+use crate::doctor::machine::{Gap, Service};
+use crate::host::pod_logs::Line;
+use crate::host::systemd::Unit;
+
+/// One or two restarts are usual at boot, while a program waits for another.
+const LOOP: u32 = 3;
+/// A program that has lasted this long since its restart is out of the loop.
+const SETTLED: Duration = Duration::from_secs(15);
+
+/// The case of a kubelet that systemd keeps trying, for no reason that we know.
+pub const RESTARTING: &str = "restarting";
+
+/// Why a kubelet refuses to start: the case, its own words, and the cure.
+const REFUSALS: [(&str, &[&str], &str); 5] = [
+    (
+        "swap",
+        &["swap on is not supported"],
+        "turn swap off (swapoff -a, and mask any swap or zram unit), or set failSwapOn: false",
+    ),
+    (
+        "cgroup-driver",
+        &["cgroup driver"],
+        pod_starts::SAME_CGROUP_DRIVER,
+    ),
+    (
+        "cgroup-v1",
+        &["cgroup v1"],
+        "boot the host with cgroup v2, or set failCgroupV1: false",
+    ),
+    (
+        "flag",
+        &["unknown flag"],
+        "remove that flag from the kubelet's unit: this release does not have it",
+    ),
+    (
+        "config",
+        &["kubelet config file", "kubelet configuration"],
+        "correct the kubelet's configuration file",
+    ),
+];
+
+#[derive(PartialEq)]
+enum Condition {
+    Up,
+    /// systemd is still to start it, or has tried only once or twice.
+    Starting,
+    Looping,
+    Down,
+}
+
+fn condition(service: &Service) -> Condition {
+    let is_present = service.absence.is_none();
+    match &service.unit {
+        Some(unit) if unit.detail == "running" || is_present => {
+            let is_in_a_try = unit.uptime.is_some_and(|uptime| uptime < SETTLED);
+            match unit.restarts >= LOOP && is_in_a_try {
+                true => Condition::Looping,
+                false => Condition::Up,
+            }
+        }
+        Some(unit) if unit.state == "activating" && unit.restarts >= LOOP => Condition::Looping,
+        Some(unit) if unit.state == "activating" || unit.has_job => Condition::Starting,
+        None if is_present => Condition::Up,
+        _ => Condition::Down,
+    }
+}
+
+pub fn runtime(scene: Scene) -> Vec<Cause> {
+    if let Some(why) = scene.machine.lacks(Gap::Sockets) {
+        return vec![Cause::unchecked("runtime-unchecked", "the container runtime").because(why)];
+    }
+    let service = &scene.machine.runtime;
+    let condition = match condition(service) {
+        // Its socket is its sign of life, and it may have been opened since we looked.
+        Condition::Up if service.absence.is_some() && scene.is_starting() => Condition::Starting,
+        Condition::Up if service.absence.is_some() => Condition::Down,
+        Condition::Up => return Vec::new(),
+        other => other,
+    };
+    let severity = severity(scene, &condition);
+    let cause = Cause::new(severity, "runtime-down", "the container runtime is down");
+    vec![explained(
+        cause,
+        scene,
+        service,
+        "start CRI-O or containerd",
+    )]
+}
+
+pub fn kubelet(scene: Scene) -> Vec<Cause> {
+    let service = &scene.machine.kubelet;
+    let condition = condition(service);
+    let summary = match condition {
+        Condition::Up => return Vec::new(),
+        Condition::Looping => "the kubelet keeps failing, so no static pod starts",
+        _ => "the kubelet is not running, so no static pod starts",
+    };
+    let mut cause = Cause::new(severity(scene, &condition), "kubelet-down", summary);
+    let words = last_words(service).unwrap_or_default();
+    match REFUSALS.iter().find(|(_, said, _)| mentions(words, said)) {
+        // It fails for want of the file that kubeadm is about to write.
+        Some(("config", ..)) if scene.run.awaits_kubeadm => {}
+        Some((case, _, cure)) => {
+            cause.severity = Severity::error_if(!scene.api_answers);
+            cause = cause.in_case(*case).with_fix(cure);
+        }
+        None if condition != Condition::Down => cause = cause.in_case(RESTARTING),
+        None => {}
+    }
+    vec![explained(
+        cause,
+        scene,
+        service,
+        "install a kubelet, and start it",
+    )]
+}
+
+/// While the API answers, the pods that these two started are still doing their job.
+fn severity(scene: Scene, condition: &Condition) -> Severity {
+    let may_be_starting = *condition == Condition::Starting
+        || scene.run.awaits_kubeadm
+        || scene.machine.lacks(Gap::Units).is_some();
+    Severity::error_if(!scene.api_answers && !may_be_starting)
+}
+
+fn explained(cause: Cause, scene: Scene, service: &Service, without_unit: &str) -> Cause {
+    let quote = last_words(service).map(|line| scene.quoter.quote(line));
+    let cause = cause.with_evidence(quote.map(|quote| format!("it says: {quote}")));
+    let Some(unit) = &service.unit else {
+        return cause
+            .with_evidence(service.absence.clone())
+            .with_fix(without_unit);
+    };
+    let name = &unit.name;
+    cause
+        .about(Subject::Unit(name.clone()))
+        .because(state_of(unit))
+        .with_evidence(service.absence.clone())
+        .with_command("", format!("systemctl restart {name}"))
+        .with_command("if it stops again", format!("journalctl -eu {name}"))
+}
+
+fn state_of(unit: &Unit) -> String {
+    let state = format!("{} is {} ({})", unit.name, unit.state, unit.detail);
+    match unit.restarts {
+        0 => state,
+        restarts => format!(
+            "{state} after {}",
+            crate::text::count(restarts as usize, "restart")
+        ),
+    }
+}
+
+/// `None` for a unit that was stopped on purpose, or has not failed yet.
+pub fn last_words(service: &Service) -> Option<&str> {
+    let unit = service.unit.as_ref()?;
+    let has_failed = unit.state == "failed" || unit.detail == "auto-restart" || unit.restarts > 0;
+    if !has_failed || unit.state == "inactive" {
+        return None;
+    }
+    let is_systemds = |line: &Line| {
+        let starts = [&unit.name, "Start", "Stop", "Failed to start"];
+        starts.iter().any(|start| line.text.starts_with(start))
+    };
+    let journal = &service.journal[..];
+    let end = journal.iter().rposition(|line| !is_systemds(line));
+    log_lines::fatal(journal).or_else(|| log_lines::last_words(&journal[..=end?]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fixtures::judged;
+    use super::super::log_lines::lines_of;
+    use super::*;
+    use crate::doctor::machine::Machine;
+
+    #[test]
+    fn a_kubelet_is_blamed_only_once_it_is_not_just_starting() {
+        let swap = "E0102 1:2 3 run.go:7] \"command failed\" err=\"running with swap on is not supported\"\n\
+            kubelet.service: Failed with result 'exit-code'.";
+        // State, detail, restarts, a queued job, seconds up, the journal.
+        let cases = [
+            ("active", "running", 0, false, 1, "", ""),
+            ("active", "running", 9, false, 60, swap, ""),
+            (
+                "active",
+                "running",
+                9,
+                false,
+                1,
+                swap,
+                "error kubelet-down/swap",
+            ),
+            (
+                "activating",
+                "auto-restart",
+                0,
+                false,
+                1,
+                swap,
+                "error kubelet-down/swap",
+            ),
+            (
+                "activating",
+                "auto-restart",
+                1,
+                false,
+                1,
+                "no socket",
+                "warning kubelet-down/restarting",
+            ),
+            (
+                "activating",
+                "auto-restart",
+                3,
+                false,
+                1,
+                "no socket",
+                "error kubelet-down/restarting",
+            ),
+            (
+                "activating",
+                "start-pre",
+                0,
+                true,
+                0,
+                "",
+                "warning kubelet-down/restarting",
+            ),
+            (
+                "inactive",
+                "dead",
+                0,
+                true,
+                0,
+                "",
+                "warning kubelet-down/restarting",
+            ),
+            ("inactive", "dead", 0, false, 0, swap, "error kubelet-down"),
+        ];
+        for (state, detail, restarts, has_job, uptime, journal, expected) in cases {
+            let mut machine = Machine::default();
+            machine.kubelet = Service {
+                absence: (state != "active").then(String::new),
+                journal: lines_of(journal),
+                unit: Some(Unit {
+                    name: "kubelet.service".into(),
+                    state: state.into(),
+                    detail: detail.into(),
+                    restarts,
+                    has_job,
+                    uptime: Some(Duration::from_secs(uptime)),
+                }),
+            };
+            assert_eq!(
+                judged(&machine, false, kubelet),
+                expected,
+                "{detail} {restarts}"
+            );
+            assert!(!judged(&machine, true, kubelet).contains("error"));
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! The rules that `doctor` and the run share, in the order of causes before their effects.
+
+use super::rules::path::{self, Dialled, Moment};
+use super::rules::{Scene, containers, etcd, pod_starts, services};
+use crate::diagnosis::Report;
+use crate::host::probes::dial;
+
+use super::machine::Liveness;
+
+/// The runtime, the kubelet, the static pods and etcd.
+pub fn add_host(scene: Scene, report: &mut Report) {
+    report.checked("container runtime", services::runtime(scene));
+    report.checked("kubelet", services::kubelet(scene));
+
+    let machine = scene.machine;
+    let troubles = [pod_starts::failures(scene), containers::crashes(scene)].concat();
+    if !troubles.is_empty() {
+        report.fine.retain(|subject| *subject != "static pods");
+    }
+    let mut liveness = machine.containers.iter().map(|one| one.liveness);
+    let are_seen_running = liveness.all(|liveness| liveness != Liveness::Unknown)
+        && !machine.pod_files.is_empty()
+        && machine.pod_files.iter().all(|file| machine.runs(file));
+    match are_seen_running {
+        true => report.checked("containers", troubles),
+        false => report.add(troubles),
+    }
+    if let Some(complaints) = etcd::complaints(scene) {
+        report.checked("etcd's log", complaints);
+    }
+}
+
+pub fn add_path(scene: Scene, dials: &[Dialled], masters_have_configs: bool, report: &mut Report) {
+    if let Some(causes) = path::names(dials, &dial::name_servers()) {
+        report.checked("DNS", causes);
+    }
+    let run = scene.run;
+    let moment = Moment {
+        api_answers: scene.api_answers,
+        is_extinguished: run.state.extinguished,
+        is_in_flux: scene.is_warming_up() || run.is_changing_over(),
+        masters_have_configs,
+    };
+    if let Some(causes) = path::ports(dials, moment) {
+        report.checked("the masters' way to the API", causes);
+    }
+}
