@@ -226,3 +226,63 @@ fn a_failing_readyz_check_is_named() {
     found.expect("error", "api-not-ready", &["check etcd"]);
     assert!(!found.is_fine("API"));
 }
+
+#[test]
+fn nodes_without_a_label_a_network_or_a_name_of_their_own_are_named() {
+    let (cluster, host) = turn();
+    let _agent = host.start(&["--masters=3"]);
+    let with_ready = |node, condition| with(node, json!({"status": {"conditions": [condition]}}));
+    let bare = object("v1", "Node", "", "bare");
+    cluster.create_with_status(&with_ready(
+        bare.clone(),
+        json!({"type": "Ready", "status": "True"}),
+    ));
+    let why = "container runtime network not ready: NetworkReady=false";
+    let offline = objects::node("offline", "master");
+    let condition = json!({"type": "Ready", "status": "False", "message": why});
+    cluster.create_with_status(&with_ready(offline.clone(), condition));
+    let requests = ["twin-1", "twin-2"].map(|name| {
+        let pem = Subject::user("system:node:localhost", "system:nodes").signing_request();
+        let spec = json!({"spec": {
+            "request": BASE64_STANDARD.encode(pem),
+            "signerName": "kubernetes.io/kube-apiserver-client-kubelet",
+            "usages": ["digital signature", "client auth"],
+        }});
+        with(
+            object(
+                "certificates.k8s.io/v1",
+                "CertificateSigningRequest",
+                "",
+                name,
+            ),
+            spec,
+        )
+    });
+    requests
+        .iter()
+        .for_each(|request| drop(cluster.create(request)));
+    let without_plugin = doctor_finds(&host, "network-plugin-missing");
+
+    let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": {
+        "containers": [{"name": "c", "image": "localhost/cni:1"}],
+        "volumes": [{"name": "v", "hostPath": {"path": "/etc/cni/net.d"}}],
+    }});
+    let spec = json!({"spec": {"selector": {"matchLabels": {"a": "b"}}, "template": template}});
+    let plugin = with(object("apps/v1", "DaemonSet", "default", "plugin"), spec);
+    cluster.create(&plugin);
+    let with_plugin = doctor(&host);
+    for made in requests.iter().chain([&bare, &offline, &plugin]) {
+        cluster.delete(made);
+    }
+
+    without_plugin.expect("warning", "master-label-missing", &["label node bare"]);
+    without_plugin.expect("error", "network-plugin-missing", &["offline"]);
+    without_plugin.expect("error", "node-name-shared", &["localhost", "2 kubelets"]);
+    assert!(!without_plugin.is_fine("masters"));
+    with_plugin.expect(
+        "warning",
+        "master-not-ready",
+        &["waits for the network plugin"],
+    );
+    with_plugin.expect_none("network-plugin-missing");
+}

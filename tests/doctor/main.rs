@@ -6,6 +6,7 @@ mod agent;
 mod check;
 mod cluster;
 mod credentials;
+mod evidence;
 mod host;
 mod images;
 mod network;

@@ -1,7 +1,9 @@
 //! Names, proxies and routes, in namespaces with no way out.
 
 use std::fs;
-use std::net::UdpSocket;
+use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::sync::{Arc, Mutex};
+use std::{io, thread};
 
 use lab::{Cluster, Host, Port};
 
@@ -82,5 +84,66 @@ fn a_proxy_in_the_way_is_named_without_its_password() {
         let _agent = lab::Run::spawn(behind_proxy(host.start_command(&[])));
         let found = doctor_finds(&host, "proxy-in-the-way");
         assert!(found.is_fine("API") && !found.0.to_string().contains("hunter2"));
+    });
+}
+
+/// A TCP load balancer, which hangs up while it has no backend.
+fn balance(address: &str, backend: Arc<Mutex<Option<u16>>>) {
+    let listener = TcpListener::bind(address).unwrap();
+    let pump = |from: &TcpStream, to: &TcpStream| {
+        let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+        thread::spawn(move || io::copy(&mut from, &mut to));
+    };
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            if let Some(port) = *backend.lock().unwrap() {
+                let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+                pump(&client, &server);
+                pump(&server, &client);
+            }
+        }
+    });
+}
+
+#[test]
+fn each_way_in_which_the_masters_path_can_be_closed_is_told_apart() {
+    sealed(|| {
+        let cluster = Cluster::start();
+        let host = Host::new(BINARY, &cluster);
+        overlay(
+            &host,
+            "/etc/hosts",
+            "127.0.0.1 localhost\n127.0.0.9 lb.test\n",
+        );
+        let direct = fs::read_to_string(&host.kubeconfig).unwrap();
+        let aim = |more: &str| {
+            let server = format!("server: {}", cluster.url());
+            let balanced = direct.replace(&server, &format!("{more}server: https://lb.test:6443"));
+            host.write("auth/kubeconfig", balanced);
+        };
+        aim("");
+        let mut agent = host.start(&[]);
+        doctor_finds(&host, "path-refused").expect("error", "path-refused", &["lb.test:6443"]);
+        agent.wait_for_output("lb.test:6443 refuses");
+
+        let backend = Arc::new(Mutex::new(None));
+        balance("127.0.0.9:6443", backend.clone());
+        assert_eq!(doctor(&host).errors(), ["path-no-backend"]);
+
+        *backend.lock().unwrap() = Some(cluster.port());
+        doctor(&host).expect("error", "path-wrong-certificate", &["for: localhost"]);
+
+        aim("tls-server-name: localhost\n    ");
+        let found = doctor(&host);
+        assert!(found.is_fine("the masters' way to the API") && found.errors().is_empty());
+        agent.wait_for_output("No longer so: lb.test:6443");
+
+        // A run that never stalls still looks before it takes the control plane away.
+        agent.kill();
+        *backend.lock().unwrap() = None;
+        let mut agent = host.start(&["--required-pods=", "--tear-down-early=false"]);
+        agent
+            .expect_exit(0)
+            .assert_said(&["passes them to no server"]);
     });
 }

@@ -12,6 +12,7 @@ step generate_config --extract "http:$registry/tools:1=/bin/busybox" --extract-t
 step run_ignition
 
 step power_on bootstrap
+step sample_doctor bootstrap /usr/local/bin/pilotlight
 step start_waits_for_the_registry
 step connect_registry
 step the_service_is_up
@@ -27,6 +28,7 @@ for host in "${masters[@]}"; do
     step power_on "$host"
 done
 step it_hands_off
+step doctor_found_no_error
 step the_pilot_light_is_out
 step every_master_answers
 step pilotlight_approved_every_certificate
