@@ -93,14 +93,20 @@ pub async fn last_word(
         let _ = timeout(CALL_DEADLINE, publish(settings, store, &snapshot)).await;
         return;
     }
-    let mut why = "no reply".to_string();
+    let mut why = Some("no reply".to_string());
     let trying = async {
-        while let Err(error) = publish(settings, store, &snapshot).await {
-            why = error.to_string();
+        loop {
+            let written = publish(settings, store, &snapshot).await;
+            why = written.as_ref().err().map(ToString::to_string);
+            // Time does not cure a kubeconfig.
+            if !matches!(written, Err(Unpublished::Api(_))) {
+                return;
+            }
             sleep(PAUSE).await;
         }
     };
-    if timeout(LAST_WORD_LIMIT, trying).await.is_err() && result.is_ok() {
+    let _ = timeout(LAST_WORD_LIMIT, trying).await;
+    if let (Some(why), Ok(())) = (why, result) {
         report(reporter, "end of the run", &why);
     }
 }

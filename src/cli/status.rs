@@ -52,7 +52,14 @@ impl Place {
     pub fn source(&self) -> Result<Source, Failure> {
         let folder = self.state.path();
         let is_elsewhere = folder == Path::new(DEFAULT_STATE_DIR) && !folder.exists();
-        if self.cluster.are_given() || (is_elsewhere && self.cluster.load().is_ok()) {
+        // One that is there but unusable counts, so that its error is shown.
+        let has_kubeconfig = || {
+            !self
+                .cluster
+                .load()
+                .is_err_and(|why| why.exit == Exit::Usage)
+        };
+        if self.cluster.are_given() || (is_elsewhere && has_kubeconfig()) {
             let cluster = self.cluster.clone();
             return Source::api(move |deadline| cluster.connect(deadline));
         }

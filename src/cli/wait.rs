@@ -29,10 +29,10 @@ pub struct Args {
     timeout: Duration,
 
     #[command(flatten)]
-    place: Place,
+    output: Output,
 
     #[command(flatten)]
-    output: Output,
+    place: Place,
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
@@ -109,7 +109,10 @@ fn verdict(outcome: Outcome, sight: &Sight, timeout: Duration) -> String {
         Outcome::TimedOut if sight.unseen.is_some() => {
             format!("{timed_out}. Last seen: {}", screen::brief(snapshot))
         }
-        Outcome::TimedOut => format!("{timed_out}. {}", screen::headline(snapshot)),
+        Outcome::TimedOut => format!(
+            "{timed_out}, with the run in phase {}",
+            snapshot.phase.name()
+        ),
         Outcome::Unconfirmed => "The gates held and teardown began, but the agent never \
             reported its end. It may be unable to reach the masters through auth/kubeconfig."
             .into(),

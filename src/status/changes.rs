@@ -9,6 +9,10 @@ use super::snapshot::{RunStatus, Snapshot};
 use crate::diagnosis::{Cause, Key, Severity};
 use crate::failure::Failure;
 use crate::state::Phase;
+use crate::text;
+
+/// Enough to know a cause again.
+const CURED_CHARS: usize = 120;
 
 /// The `event` of a line of `wait -o json`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -94,7 +98,7 @@ impl Changes {
         for cause in all_causes(now) {
             let earlier = ended.remove(&cause.key());
             if earlier.is_none() && !self.open.contains_key(&cause.key()) {
-                began.push((Topic::Cause, told(&cause), cause.clone()));
+                began.push((Topic::Cause, told(&cause, now), cause.clone()));
             }
             self.open.entry(cause.key()).or_insert(cause);
         }
@@ -107,7 +111,8 @@ impl Changes {
             .into_values()
             .filter(|cause| cause.severity != Severity::Note)
             .map(|cause| {
-                let message = format!("No longer so: {}", cause.summary);
+                let summary = text::shorten(&now.with_short_paths(&cause.summary), CURED_CHARS);
+                let message = format!("No longer so: {summary}");
                 (Topic::Cured, message, cause)
             });
         cured.chain(began).collect()
@@ -124,6 +129,19 @@ fn course(last: Option<&Snapshot>, now: &Snapshot) -> Vec<(Topic, String)> {
         news.push((Topic::Agent, "The agent is running again".into()));
     }
 
+    // Counts and gates lead to the next phase, but a reader who comes late needs the phase first.
+    let (phases, counts) = (new_phases(last, now), counts_and_gates(last, now));
+    news.extend(match last {
+        Some(last) if last.phase >= Phase::Applying => [counts, phases].concat(),
+        _ => [phases, counts].concat(),
+    });
+    if is_stopped(now) && (!was_stopped || is_another) && !now.has_given_up() {
+        news.push((Topic::Agent, format!("The agent is {}", screen::agent(now))));
+    }
+    news
+}
+
+fn new_phases(last: Option<&Snapshot>, now: &Snapshot) -> Vec<(Topic, String)> {
     // Phases can pass between two looks. A reader who comes late is told only the current one.
     let phases: Vec<Phase> = match last {
         Some(last) if last.phase <= now.phase => {
@@ -133,8 +151,13 @@ fn course(last: Option<&Snapshot>, now: &Snapshot) -> Vec<(Topic, String)> {
         _ => vec![now.phase],
     };
     let phases = phases.into_iter().filter(|phase| *phase != Phase::Finished);
-    news.extend(phases.map(|phase| (Topic::Phase, phase.activity().into())));
+    phases
+        .map(|phase| (Topic::Phase, phase.activity().into()))
+        .collect()
+}
 
+fn counts_and_gates(last: Option<&Snapshot>, now: &Snapshot) -> Vec<(Topic, String)> {
+    let mut news = Vec::new();
     let objects = now.progress.objects;
     if objects.total > 0 && last.is_none_or(|last| last.progress.objects != objects) {
         news.push((Topic::Objects, objects.to_string()));
@@ -145,9 +168,6 @@ fn course(last: Option<&Snapshot>, now: &Snapshot) -> Vec<(Topic, String)> {
             let message = format!("Gate {} {verdict}: {}", gate.name, gate.detail);
             news.push((Topic::Gate, message));
         }
-    }
-    if is_stopped(now) && (!was_stopped || is_another) && !now.has_given_up() {
-        news.push((Topic::Agent, format!("The agent is {}", screen::agent(now))));
     }
     news
 }
@@ -163,11 +183,12 @@ fn all_causes(snapshot: &Snapshot) -> Vec<Cause> {
     others.chain(blocked).collect()
 }
 
-fn told(cause: &Cause) -> String {
+fn told(cause: &Cause, now: &Snapshot) -> String {
+    let statement = now.with_short_paths(&cause.statement());
     if cause.fix.0.is_empty() {
-        return cause.statement();
+        return statement;
     }
-    format!("{}. Fix: {}", cause.statement(), cause.fix.in_one_line())
+    format!("{statement}. Fix: {}", cause.fix.in_one_line())
 }
 
 #[cfg(test)]

@@ -48,6 +48,9 @@ pub fn causes(snapshot: &Snapshot) -> String {
     if snapshot.standing() == RunStatus::Stopped {
         screen.row("Agent", &agent(snapshot));
     }
+    if snapshot.progress.objects.missing() > 0 && !snapshot.is_handed_off() {
+        screen.row("Objects", &snapshot.progress.objects.to_string());
+    }
     screen.gates(|gate| !gate.holds && !snapshot.is_handed_off());
     screen.warnings();
     screen.hindrances();
@@ -163,8 +166,11 @@ impl<'a> Screen<'a> {
 
     /// What went wrong without holding the run up. It stays after the hand-off.
     fn warnings(&mut self) {
-        let warnings = self.snapshot.progress.warnings.iter();
-        let warnings = warnings.map(|cause| self.short_paths(&cause.statement()));
+        let snapshot = self.snapshot;
+        let warnings = snapshot.progress.warnings.iter().map(|cause| {
+            let statement = snapshot.with_short_paths(&cause.statement());
+            format!("{statement}. Fix: {}", cause.fix.in_one_line())
+        });
         self.rows("Warnings", warnings.collect(), self.limits.entries);
     }
 
@@ -274,13 +280,6 @@ impl<'a> Screen<'a> {
         let assets = &self.snapshot.asset_dir;
         let short = path.strip_prefix(assets).unwrap_or(path);
         short.display().to_string()
-    }
-
-    fn short_paths(&self, text: &str) -> String {
-        match self.snapshot.asset_dir.as_str() {
-            "" => text.into(),
-            assets => text.replace(&format!("{assets}/"), ""),
-        }
     }
 }
 

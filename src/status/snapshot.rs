@@ -163,6 +163,14 @@ impl Snapshot {
         }
     }
 
+    /// `text` with its paths relative to the asset folder, which is how `recover` takes them too.
+    pub fn with_short_paths(&self, text: &str) -> String {
+        match self.asset_dir.trim_end_matches('/') {
+            "" => text.into(),
+            assets => text.replace(&format!("{assets}/"), ""),
+        }
+    }
+
     pub fn to_json(&self) -> Value {
         let phases = self.phases().into_iter().map(|(phase, at, length)| {
             json!({"phase": phase, "started_at": at, "seconds": length.as_secs_f64()})
