@@ -2,13 +2,15 @@
 
 use serde_json::Value;
 
-use crate::diagnosis::{Cause, merged};
+use super::lines::Lines;
+use crate::diagnosis::{Cause, Subject, merged};
 use crate::image::{self, Reference};
 use crate::json::Lenient;
+use crate::manifest::path::FieldPath;
 use crate::manifest::{GroupKind, Object};
 
 /// Where a kind keeps its pod spec, as a JSON pointer.
-fn pod_spec_place(kind: &GroupKind) -> Option<&'static str> {
+pub(super) fn pod_spec_place(kind: &GroupKind) -> Option<&'static str> {
     match (kind.group.as_str(), kind.kind.as_str()) {
         ("", "Pod") => Some("/spec"),
         ("", "PodTemplate") => Some("/template/spec"),
@@ -21,35 +23,58 @@ fn pod_spec_place(kind: &GroupKind) -> Option<&'static str> {
     }
 }
 
+const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
+
 pub fn containers(pod_spec: &Value) -> impl Iterator<Item = &Value> {
-    ["initContainers", "containers", "ephemeralContainers"]
+    CONTAINER_LISTS
         .into_iter()
         .flat_map(|field| pod_spec[field].list())
 }
 
+/// The containers of the pod spec at the JSON pointer `place`, with their paths.
+pub(super) fn containers_at<'a>(object: &'a Value, place: &str) -> Vec<(FieldPath, &'a Value)> {
+    let keys = place.split('/').skip(1);
+    let spec = keys.fold(FieldPath::default(), |path, key| path.key(key));
+    let lists = CONTAINER_LISTS.map(|field| spec.key(field));
+    let lists = lists
+        .iter()
+        .filter_map(|path| Some((path, path.get(object)?)));
+    lists
+        .filter(|(_, list)| list.is_array())
+        .flat_map(|(path, list)| path.children(list))
+        .collect()
+}
+
 pub fn bad_references<'a>(objects: impl Iterator<Item = &'a Object>) -> Vec<Cause> {
+    let mut lines = Lines::default();
     let mut findings = Vec::new();
     for object in objects {
         let Some(place) = pod_spec_place(&object.id.kind) else {
             continue;
         };
         let value = object.value();
-        let containers = value.pointer(place).into_iter().flat_map(containers);
         // OpenShift's image triggers fill in an image that is left blank.
         let has_trigger = value["spec"]["triggers"].is_array()
             || value["metadata"]["annotations"]["image.openshift.io/triggers"].is_string();
-        findings.extend(
-            containers
-                .filter(|container| !(has_trigger && container["image"].text().trim().is_empty()))
-                .filter_map(|container| bad_reference(object, container)),
-        );
+        for (path, container) in containers_at(&value, place) {
+            let written = container["image"].text();
+            if let Some(finding) = bad_reference(written)
+                && !(has_trigger && written.trim().is_empty())
+            {
+                let (name, place) = (
+                    container["name"].text(),
+                    lines.locate(object, &path.key("image")),
+                );
+                let finding = finding.about(Subject::file(&object.file));
+                findings.push(finding.because(format!("container {name} of {place}")));
+            }
+        }
     }
     merged(findings)
 }
 
 /// The name as written is not quoted, since a mistaken one may hold a password.
-fn bad_reference(object: &Object, container: &Value) -> Option<Cause> {
-    let written = container["image"].text();
+fn bad_reference(written: &str) -> Option<Cause> {
     let error = Reference::parse(written).err()?;
     // The kubelet takes the ID of an image that is already on the host.
     if error == image::ReferenceError::ImageId {
@@ -62,8 +87,5 @@ fn bad_reference(object: &Object, container: &Value) -> Option<Cause> {
     if written.trim_start().starts_with("http:") {
         fix += "\nfor plain HTTP, set insecure = true for the registry in registries.conf";
     }
-    let (name, place) = (container["name"].text(), object.place());
-    let finding = Cause::error("image-name-invalid", error.to_string());
-    let evidence = format!("container {name} of {} ({place})", object.id);
-    Some(finding.because(evidence).with_fix(fix))
+    Some(Cause::error("image-name-invalid", error.to_string()).with_fix(fix))
 }

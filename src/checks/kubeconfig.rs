@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::pem::{self, Flaw};
 use crate::cluster::kubeconfig::{Kubeconfig, KubeconfigError};
 use crate::config::Settings;
-use crate::diagnosis::{Cause, Severity, merged};
+use crate::diagnosis::{Cause, Severity, Subject, merged};
 
 /// After teardown only the kubeconfig that reaches the cluster matters.
 pub fn check(settings: &Settings, extinguished: bool) -> Vec<Cause> {
@@ -25,6 +25,7 @@ pub fn check(settings: &Settings, extinguished: bool) -> Vec<Cause> {
 
 pub fn unusable(path: &Path, cause: &str) -> Cause {
     Cause::error("kubeconfig-bad", "a kubeconfig is unusable")
+        .about(Subject::file(path))
         .because(format!("{}: {cause}", path.display()))
         .with_fix(KubeconfigError::FIX)
 }
@@ -35,6 +36,7 @@ fn check_file(path: &Path, start_needs_it: bool) -> Vec<Cause> {
         .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
     {
         let finding = Cause::error("kubeconfig-missing", "the assets hold no kubeconfig")
+            .about(Subject::file(path))
             .because(format!("{} does not exist", path.display()))
             .with_fix(
                 "restore auth/kubeconfig-loopback or auth/kubeconfig from the installer's output",
@@ -48,7 +50,9 @@ fn check_file(path: &Path, start_needs_it: bool) -> Vec<Cause> {
     let now = Timestamp::now();
     let describe = |(part, flaw): (&str, Flaw)| {
         let subject = format!("the {part} of the kubeconfig {}", path.display());
-        let finding = flaw.finding(Severity::Error, &subject, now);
+        let finding = flaw
+            .finding(Severity::Error, &subject, now)
+            .about(Subject::file(path));
         finding.stopping_if(start_needs_it && flaw.is_lasting())
     };
     flaws(&kubeconfig, now).into_iter().map(describe).collect()

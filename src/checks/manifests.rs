@@ -1,42 +1,41 @@
 //! What can be said of manifests without a server. No I/O.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
-use serde_json::Value;
-
-use crate::diagnosis::{Cause, merged};
-use crate::manifest::path::{FieldPath, Segment};
+use crate::diagnosis::{Cause, Subject, merged};
 use crate::manifest::{GroupKind, ManifestFile, Object, ObjectId, kinds};
 use crate::plan::Plan;
-use crate::repair::{self, Mode, Repairer, Scope, schema};
+use crate::repair::Mode;
+use crate::schema::BuiltIn;
 use crate::state::progress::RepairRecord;
 
-fn rejected(cause: &str, who: String, fix: &str) -> Cause {
+pub(super) fn rejected(cause: &str) -> Cause {
     Cause::error(
         "manifest-rejected",
         format!("a manifest is rejected: {cause}"),
     )
-    .because(who)
-    .with_fix(fix)
-}
-
-fn located(object: &Object) -> String {
-    format!("{} ({})", object.id, object.place())
 }
 
 /// Files that cannot be read, and objects that can never be applied as written.
 pub fn broken<'a>(files: impl Iterator<Item = &'a ManifestFile>, plan: &Plan) -> Vec<Cause> {
     let unreadable = files.filter_map(|file| {
         let problem = file.problem.as_ref()?;
-        Some(rejected(
-            &problem.cause,
-            problem.place(&file.path),
-            &problem.fix,
-        ))
+        let finding = rejected(&problem.cause).about(Subject::file(&file.path));
+        Some(
+            finding
+                .because(problem.place(&file.path))
+                .with_fix(&problem.fix),
+        )
     });
     let flawed = plan.steps.iter().filter_map(|step| {
-        let flaw = step.flaw.as_ref()?;
-        Some(rejected(&flaw.cause, located(&step.object), &flaw.fix))
+        let (flaw, object) = (step.flaw.as_ref()?, &step.object);
+        let finding = rejected(&flaw.cause).about(Subject::file(&object.file));
+        Some(
+            finding
+                .because(format!("{} ({})", object.id, object.place()))
+                .with_fix(&flaw.fix),
+        )
     });
     merged(unreadable.chain(flawed))
 }
@@ -62,7 +61,9 @@ pub fn undefined(plan: &Plan) -> Vec<Cause> {
     let mut unknown_kinds: BTreeMap<&GroupKind, &Object> = BTreeMap::new();
     let mut namespaces: BTreeMap<&str, &Object> = BTreeMap::new();
     for step in &plan.steps {
-        if !known.contains(&step.id.kind) {
+        // A kind of Kubernetes in the wrong API version has a finding of its own.
+        let built_in = || BuiltIn::find(&step.object.api_version, &step.id.kind.kind);
+        if !known.contains(&step.id.kind) && matches!(built_in(), BuiltIn::Unknown) {
             unknown_kinds.entry(&step.id.kind).or_insert(&step.object);
         }
         let namespace = step.id.namespace_or_default();
@@ -86,66 +87,17 @@ pub fn undefined(plan: &Plan) -> Vec<Cause> {
     merged(kinds.chain(namespaces))
 }
 
-/// Holds each custom resource against its CRD in the plan: the repairs, and what none can mend.
-pub fn against_schemas(plan: &Plan, mode: Mode) -> (Vec<RepairRecord>, Vec<Cause>) {
-    let objects = || plan.steps.iter().map(|step| &*step.object);
-    let used: BTreeSet<&GroupKind> = objects().map(|object| &object.id.kind).collect();
-    let crds: HashMap<&GroupKind, Value> = objects()
-        .filter_map(|crd| Some((used.get(&crd.defines.as_ref()?.0)?, crd)))
-        .map(|(kind, crd)| (*kind, crd.value()))
-        .collect();
-
-    let (mut repairs, mut findings) = (Vec::new(), Vec::new());
-    for object in objects() {
-        let Some(crd) = crds.get(&object.id.kind) else {
-            continue;
-        };
-        let version = schema::version(crd, object.version());
-        if version["served"] != true {
-            let summary = format!("its CRD does not serve {}", object.api_version);
-            let finding = Cause::warning("version-undefined", summary).because(located(object));
-            findings.push(finding.with_fix("use a version that the CRD serves"));
-            continue;
-        }
-        let mut repairer = Repairer::new(version, Scope::of(mode), object.value());
-        repairer.repair_by_schema();
-        findings.extend(unmended(object, version, &repairer.object));
-        repairs.extend(repairer.repairs.into_iter().map(|repair| RepairRecord {
-            object: object.id.to_string(),
-            repair,
-        }));
-    }
-    (repairs, merged(findings))
-}
-
-fn unmended(object: &Object, version: &Value, mended: &Value) -> Vec<Cause> {
-    let mut thorough = Repairer::new(version, Scope::of(Mode::All), mended.clone());
-    let mut refusals = thorough.refusals();
-    refusals.retain(|(path, _)| is_fatal(&version["schema"]["openAPIV3Schema"], mended, path));
-    if refusals.is_empty() {
-        return Vec::new();
-    }
-    thorough.repair_by_schema();
-    let beyond_repair = thorough.refusals();
-    let describe = |refusal: &(FieldPath, String)| {
-        let fix = if beyond_repair.contains(refusal) {
-            "give the field a value"
-        } else {
-            "give the field a value, remove it, or pass --repair=all"
-        };
-        let (path, rule) = refusal;
-        rejected(&format!("{path} is empty but {rule}"), located(object), fix)
+/// The repairs of a run in this mode, and what its server will refuse or drop.
+pub fn against_schemas(plan: &Plan, repair: Mode) -> (Vec<RepairRecord>, Vec<Cause>) {
+    let options = super::Options {
+        repair,
+        ..Default::default()
     };
-    refusals.iter().map(describe).collect()
+    super::foresight::against_schemas(plan, &options)
 }
 
-/// The server drops or defaults a null that it can, and a status that says nothing is skipped.
-fn is_fatal(root: &Value, object: &Value, path: &FieldPath) -> bool {
-    let is_status = path.0.first() == Some(&Segment::Key("status".into()));
-    if is_status && repair::is_hollow(&object["status"]) {
-        return false;
-    }
-    let is_null = path.get(object).is_some_and(Value::is_null);
-    let has_default = !schema::at(root, path)["default"].is_null();
-    !(is_null && (has_default || schema::is_optional(root, object, path)))
+pub fn ignored<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Option<Cause> {
+    let finding = Cause::note("file-ignored", "files that are not manifests are ignored")
+        .with_evidence(paths.map(|path| path.display().to_string()));
+    (!finding.evidence.is_empty()).then_some(finding)
 }

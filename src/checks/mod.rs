@@ -1,21 +1,45 @@
-//! What can be found offline, in the assets alone. docs/troubleshooting.md lists the ids.
+//! What can be found offline, in the assets alone. docs/check.md lists the ids.
 //!
 //! `preview` chooses and orders the checks. Each other file judges one subject.
 
+mod foresight;
 pub mod images;
 pub mod kubeconfig;
+mod kubelet;
+mod layout;
+mod lines;
+mod machine_configs;
 pub mod manifests;
+mod networks;
 mod pem;
 mod preview;
+mod serving;
 pub mod static_pods;
+mod templates;
 pub mod tls;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use crate::config::Validation;
 use crate::diagnosis::Cause;
+use crate::repair;
 pub use preview::Preview;
 
-/// What `check` finds in an asset or manifest folder.
+/// The defaults are those of a run.
+#[derive(Default)]
+pub struct Options {
+    pub repair: repair::Mode,
+    pub validate: Validation,
+    /// Folders that the run will apply besides manifests/.
+    pub extra_manifests: Vec<PathBuf>,
+}
+
+/// Whether a run would stop or hang at this. A field that is merely dropped does neither.
+pub fn stops_or_hangs(cause: &Cause) -> bool {
+    cause.stops_start || (cause.is_error() && cause.id != "field-unknown")
+}
+
+/// What a run would meet in an asset or manifest folder.
 pub fn offline(path: &Path) -> Vec<Cause> {
-    Preview::of(path, Default::default()).report.findings
+    Preview::of(path, &Options::default()).report.findings
 }

@@ -33,14 +33,14 @@ impl Flaw {
                 "certificate-expired",
                 "a certificate has expired",
                 format!("expired at {end}, {} ago", span(*end, now)),
-                "generate the assets again (OpenShift's last 24 hours); if this host's clock \
-                 is ahead instead, set it. To see the clock, run: timedatectl",
+                "generate the assets again in an empty directory: OpenShift's last 24 hours, and \
+                 its installer reuses those that it has left in a directory",
             ),
             Self::NotYetValid(start) => (
                 "certificate-not-yet-valid",
                 "a certificate is not valid yet: this host's clock is probably behind",
                 format!("is valid from {start}, {} from now", span(*start, now)),
-                "keep the certificates and set the clock; run: chronyc makestep",
+                "keep the certificates",
             ),
             Self::Empty => (
                 "tls-file-empty",
@@ -74,9 +74,17 @@ impl Flaw {
                 "restore both from the same run of the installer",
             ),
         };
-        Cause::new(severity, id, summary)
+        let finding = Cause::new(severity, id, summary)
             .because(format!("{subject} {evidence}"))
-            .with_fix(fix)
+            .with_fix(fix);
+        match self {
+            Self::Expired(_) => finding.with_command(
+                "to see if this host's clock is ahead instead",
+                "timedatectl",
+            ),
+            Self::NotYetValid(_) => finding.with_command("to set the clock", "chronyc makestep"),
+            _ => finding,
+        }
     }
 }
 

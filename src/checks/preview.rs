@@ -1,48 +1,49 @@
 //! What `check` says of a folder before any machine is booted: findings, plan and repairs.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use super::static_pods::StaticPods;
-use super::{images, kubeconfig, manifests, tls};
+use super::{
+    Options, foresight, images, kubeconfig, kubelet, layout, machine_configs, manifests, networks,
+    serving, templates, tls,
+};
 use crate::config::{DEFAULT_SECRETS_DIR, Settings};
 use crate::diagnosis::{Cause, Report};
 use crate::host::manifests::Manifests;
+use crate::manifest::ManifestFile;
 use crate::plan::{Plan, Stage, Step};
-use crate::repair::Mode;
 use crate::report::screen::hanging;
 use crate::state::progress::RepairRecord;
-use crate::text;
+use crate::{schema, text};
 
 #[derive(Default)]
 pub struct Preview {
     pub report: Report,
-    plan: Plan,
+    pub(super) plan: Plan,
     repairs: Vec<RepairRecord>,
 }
 
 impl Preview {
     /// `path` is an asset folder, a folder of manifests, or one file.
-    pub fn of(path: &Path, mode: Mode) -> Self {
+    pub fn of(path: &Path, options: &Options) -> Self {
         let mut preview = Self::default();
         if let Err(error) = path.metadata() {
             let finding = Cause::error("assets-missing", "there is nothing to check")
                 .because(format!("{}: {}", path.display(), text::root_cause(&error)))
                 .with_fix("give an asset folder, a folder of manifests, or a file");
             preview.report.add([finding.stopping_if(true)]);
-        } else if is_asset_folder(path) {
+        } else if layout::is_asset_folder(path) {
             let settings = Settings {
                 asset_dir: path.into(),
                 secrets_dir: DEFAULT_SECRETS_DIR.into(),
                 ..Settings::default()
             };
-            preview.check_assets(&settings);
-            let manifests = Manifests::read(&settings.assets().manifest_roots());
-            preview.check_manifests(&manifests, mode);
+            preview.check_assets(&settings, options);
         } else {
-            preview.check_manifests(&Manifests::read(&[path.into()]), mode);
+            preview.check_manifests(&[path.into()], &StaticPods::default(), options);
             if preview.plan.steps.is_empty() && preview.report.verdict().is_ok() {
                 let summary = format!("{} holds no manifests", path.display());
                 preview.report.fine.clear();
@@ -54,30 +55,61 @@ impl Preview {
         preview
     }
 
-    fn check_assets(&mut self, settings: &Settings) {
-        let pods = StaticPods::read(&settings.assets().static_pods());
+    fn check_assets(&mut self, settings: &Settings, options: &Options) {
+        let assets = settings.assets();
+        let pods = StaticPods::read(&assets.static_pods());
         let report = &mut self.report;
-        report.checked("kubeconfig", kubeconfig::check(settings, false));
+        match layout::typhoon(assets) {
+            Some(finding) => report.add([finding]),
+            None => {
+                let flaws = kubeconfig::check(settings, false);
+                report.checked(
+                    "kubeconfig",
+                    [flaws, serving::check(assets, &pods)].concat(),
+                );
+            }
+        }
         report.checked("certificates", tls::check(settings, &pods));
-        report.checked("static pods", [pods.check(), pods.twins()].concat());
+        let refused = kubelet::check(&assets.static_pods(), &pods, options.validate);
+        report.checked(
+            "static pods",
+            [pods.check(), pods.twins(), refused].concat(),
+        );
+
+        self.check_manifests(&assets.manifest_roots(), &pods, options);
+        self.report
+            .add(layout::no_network_plugin(assets, &pods, &self.plan));
     }
 
-    fn check_manifests(&mut self, files: &Manifests, mode: Mode) {
-        self.plan = Plan::of(files.files());
-        let (repairs, refused) = manifests::against_schemas(&self.plan, mode);
+    fn check_manifests(&mut self, roots: &[PathBuf], pods: &StaticPods, options: &Options) {
+        let all = Manifests::read(&[roots, &options.extra_manifests].concat());
+        let unrendered = templates::find(all.files());
+        let is_rendered = |path: &Path| {
+            !unrendered
+                .iter()
+                .any(|source| path.starts_with(source.folder))
+        };
+        let files: Vec<&ManifestFile> =
+            all.files().filter(|file| is_rendered(&file.path)).collect();
+        self.plan = Plan::of(files.iter().copied());
+        let (repairs, refused) = foresight::against_schemas(&self.plan, options);
         self.repairs = repairs;
 
-        let mut findings = manifests::broken(files.files(), &self.plan);
+        let objects = || self.plan.steps.iter().map(|step| &*step.object);
+        let mut findings: Vec<Cause> = unrendered.iter().map(|source| source.finding()).collect();
+        findings.extend(manifests::broken(files.into_iter(), &self.plan));
         findings.extend(refused);
-        let objects = self.plan.steps.iter().map(|step| &*step.object);
-        findings.extend(images::bad_references(objects));
+        findings.extend(images::bad_references(objects()));
+        findings.extend(networks::overlaps(
+            objects(),
+            pods.pods.iter().map(|pod| &**pod),
+        ));
+        findings.extend(machine_configs::check(objects()));
         findings.extend(manifests::duplicates(&self.plan));
         findings.extend(manifests::undefined(&self.plan));
-        if !files.ignored.is_empty() {
-            let paths = files.ignored.iter().map(|path| path.display().to_string());
-            let summary = "files that are not manifests are ignored";
-            findings.push(Cause::note("file-ignored", summary).with_evidence(paths));
-        }
+        findings.extend(manifests::ignored(
+            all.ignored.iter().filter(|path| is_rendered(path)),
+        ));
         self.report.checked("manifests", findings);
     }
 
@@ -96,6 +128,7 @@ impl Preview {
             "fine": self.report.fine,
             "plan": self.plan.steps.iter().map(step).collect::<Value>(),
             "repairs": self.repairs,
+            "schemas": schema::built_in_source(),
         })
     }
 
@@ -134,6 +167,10 @@ impl fmt::Display for Preview {
             }
             writeln!(f)?;
         }
+        if self.report.has("field-unknown") {
+            let source = schema::built_in_source();
+            writeln!(f, "The fields of built-in kinds are those of {source}.\n")?;
+        }
         self.report.fmt(f)
     }
 }
@@ -154,15 +191,4 @@ fn wave_summary(wave: &[Step]) -> String {
         }
     };
     format!("{} {what}", wave.len())
-}
-
-/// A folder of manifests may well have a subfolder called auth or tls, so one name is not enough.
-fn is_asset_folder(path: &Path) -> bool {
-    let has = |name: &str| path.join(name).symlink_metadata().is_ok();
-    let telling = [
-        "bootstrap-manifests",
-        "auth/kubeconfig",
-        "auth/kubeconfig-loopback",
-    ];
-    telling.into_iter().any(has) || (has("manifests") && (has("auth") || has("tls")))
 }

@@ -8,9 +8,10 @@ use serde_json::Value;
 
 use super::images;
 use crate::config::Settings;
-use crate::diagnosis::Cause;
+use crate::diagnosis::{Cause, Subject};
 use crate::host::{files, manifests};
 use crate::json::Lenient;
+use crate::manifest::path::FieldPath;
 use crate::manifest::{Object, ObjectId, Problem};
 use crate::text::shell_word;
 
@@ -44,6 +45,7 @@ impl StaticPods {
         let ignored = |cause: &str| {
             let summary = "the kubelet will not run all of a file among the static pods";
             Cause::warning("static-pod-ignored", summary)
+                .about(Subject::file(path))
                 .because(format!("{} {cause}", path.display()))
                 .with_fix("keep one Pod in each file, and move all else out of the folder")
         };
@@ -131,7 +133,8 @@ fn twins<'a>(pods: impl Iterator<Item = &'a Rc<Object>>) -> Vec<Cause> {
         let finding = Cause::error("static-pod-shadowed", summary)
             .because(format!("{copy} defines the same pod as {original}"))
             .because("the kubelet reads every file without a leading dot, and may run either")
-            .with_fix(format!("run: mv {} /var/tmp/", shell_word(copy)));
+            .about(Subject::file(&pod.file))
+            .with_command("", format!("mv {} /var/tmp/", shell_word(copy)));
         findings.push(finding);
     }
     findings
@@ -139,9 +142,24 @@ fn twins<'a>(pods: impl Iterator<Item = &'a Rc<Object>>) -> Vec<Cause> {
 
 fn unreadable(path: &Path, problem: &Problem) -> Cause {
     Cause::error("static-pod-unreadable", "a static pod cannot be read")
+        .about(Subject::file(path))
         .because(format!("{}: {}", problem.place(path), problem.cause))
         .with_fix(&problem.fix)
         .stopping_if(true)
+}
+
+/// The words of a pod's commands, those of scripts too, each with its field.
+pub(super) fn command_words(pod: &Value) -> Vec<(FieldPath, &str)> {
+    let mut words = Vec::new();
+    for (path, container) in images::containers_at(pod, "/spec") {
+        for list in ["command", "args"] {
+            for (field, text) in path.key(list).children(&container[list]) {
+                let flags = text.text().split_whitespace();
+                words.extend(flags.map(|word| (field.clone(), word)));
+            }
+        }
+    }
+    words
 }
 
 fn is_path_character(c: char) -> bool {

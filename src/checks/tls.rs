@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::pem::{self, Flaw};
 use super::static_pods::StaticPods;
 use crate::config::Settings;
-use crate::diagnosis::{Cause, Severity, merged};
+use crate::diagnosis::{Cause, Severity, Subject, merged};
 use crate::host::files;
 use crate::text;
 
@@ -32,7 +32,9 @@ pub fn check(settings: &Settings, pods: &StaticPods) -> Vec<Cause> {
             Some(pod) => format!("{}, which {} uses,", path.display(), pod.id.name),
             None => path.display().to_string(),
         };
-        let finding = flaw.finding(severity, &subject, now);
+        let finding = flaw
+            .finding(severity, &subject, now)
+            .about(Subject::file(path));
         Some(finding.stopping_if(user.is_some() && flaw.is_lasting()))
     });
     merged(flawed.chain(missing(settings, pods)))
@@ -46,6 +48,7 @@ fn missing(settings: &Settings, pods: &StaticPods) -> Vec<Cause> {
         if name != "kubeconfig" && path.symlink_metadata().is_err() {
             let summary = "a static pod names a file that tls/ does not hold";
             let finding = Cause::warning("tls-file-missing", summary)
+                .about(Subject::file(&path))
                 .because(format!("{} uses {}", pod.id.name, path.display()))
                 .with_fix("add the file, or correct its name in the pod");
             findings.push(finding);

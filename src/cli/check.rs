@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
 use super::output::{self, Output};
-use crate::checks::Preview;
+use crate::checks::{Options, Preview};
+use crate::config::Validation;
 use crate::failure::Failure;
 use crate::repair;
 
@@ -28,12 +29,21 @@ pub struct Args {
     #[arg(long, value_name = "MODE", default_value = "status")]
     repair: repair::Mode,
 
+    /// Whether an unknown field is an error, a warning or ignored
+    #[arg(long, value_name = "MODE", default_value = "strict", num_args = 0..=1, require_equals = true, default_missing_value = "strict")]
+    validate: Validation,
+
     #[command(flatten)]
     output: Output,
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
-    let preview = Preview::of(&args.path, args.repair);
+    let options = Options {
+        repair: args.repair,
+        validate: args.validate,
+        ..Options::default()
+    };
+    let preview = Preview::of(&args.path, &options);
     if args.output.is_json() {
         output::json(preview.json())?;
     } else if args.plan {

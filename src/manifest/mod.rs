@@ -8,6 +8,7 @@ pub mod kinds;
 mod limits;
 mod list;
 mod object;
+pub mod outline;
 pub mod path;
 mod scalar;
 pub mod secrets;

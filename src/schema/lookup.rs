@@ -14,11 +14,14 @@ pub fn version<'a>(crd: &'a Value, name: &str) -> &'a Value {
         .unwrap_or(&Value::Null)
 }
 
+pub fn field<'a>(schema: &'a Value, key: &str) -> &'a Value {
+    let declared = schema["properties"].get(key);
+    declared.unwrap_or(&schema["additionalProperties"])
+}
+
 pub fn at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
     path.0.iter().fold(root, |schema, segment| match segment {
-        Segment::Key(key) => schema["properties"]
-            .get(key)
-            .unwrap_or(&schema["additionalProperties"]),
+        Segment::Key(key) => field(schema, key),
         Segment::Index(_) => &schema["items"],
     })
 }

@@ -1,0 +1,226 @@
+//! Holds each object against its schema: the folder's CRD, or the built-in kind's.
+
+use std::collections::{BTreeSet, HashMap};
+
+use futures_util::FutureExt;
+use serde_json::Value;
+
+use super::lines::Lines;
+use super::{Options, manifests};
+use crate::config::Validation;
+use crate::diagnosis::{Cause, Severity, Subject, merged};
+use crate::manifest::path::FieldPath;
+use crate::manifest::secrets::Scrubber;
+use crate::manifest::{GroupKind, Object};
+use crate::plan::{Plan, Step};
+use crate::repair::{self, FieldError, Mode, Repairer, Scope};
+use crate::schema::{self, BuiltIn, Removed, Verdict, Violation};
+use crate::state::progress::RepairRecord;
+
+/// An API that went in a later version is still served by clusters that are made today.
+const LONG_GONE: u32 = 29;
+/// Each round repairs at least one value.
+const MOST_ROUNDS: usize = 200;
+
+pub struct Foresight<'a> {
+    options: &'a Options,
+    lines: Lines,
+    findings: Vec<Cause>,
+    repairs: Vec<RepairRecord>,
+}
+
+/// The repairs to come, and what the server will refuse all the same.
+pub fn against_schemas(plan: &Plan, options: &Options) -> (Vec<RepairRecord>, Vec<Cause>) {
+    let objects = || plan.steps.iter().map(|step| &*step.object);
+    let used: BTreeSet<&GroupKind> = objects().map(|object| &object.id.kind).collect();
+    let crds: HashMap<&GroupKind, Value> = objects()
+        .filter_map(|crd| Some((*used.get(&crd.defines.as_ref()?.0)?, crd.value())))
+        .collect();
+
+    let mut foresight = Foresight {
+        options,
+        lines: Lines::default(),
+        findings: Vec::new(),
+        repairs: Vec::new(),
+    };
+    for step in &plan.steps {
+        match crds.get(&step.id.kind) {
+            Some(crd) => foresight.custom(step, crd),
+            None => foresight.built_in(step),
+        }
+    }
+    (foresight.repairs, merged(foresight.findings))
+}
+
+impl Foresight<'_> {
+    fn built_in(&mut self, step: &Step) {
+        let object = &*step.object;
+        let kind = &object.id.kind.kind;
+        let finding = match BuiltIn::find(&object.api_version, kind) {
+            BuiltIn::Unknown => return,
+            BuiltIn::Served(kind) => {
+                let value = as_sent(step);
+                return self.report(object, &value, kind.violations(&value));
+            }
+            BuiltIn::Removed(removed) => removed_api(&removed),
+            BuiltIn::Elsewhere(api_version) => {
+                let summary = format!("{} has no kind {kind}", object.api_version);
+                Cause::error("api-version-wrong", summary)
+                    .with_fix(format!("write apiVersion: {api_version}"))
+            }
+        };
+        self.report_version(object, finding);
+    }
+
+    fn custom(&mut self, step: &Step, crd: &Value) {
+        let object = &*step.object;
+        let version = schema::version(crd, object.version());
+        if version["served"] != true {
+            let summary = format!("its CRD does not serve {}", object.api_version);
+            let finding = Cause::warning("version-undefined", summary);
+            return self.report_version(
+                object,
+                finding.with_fix("use a version that the CRD serves"),
+            );
+        }
+        schema::grant(object.body.len());
+        let value = as_sent(step);
+        let (repairer, mut violations) = repaired(version, self.options.repair, value.clone());
+        if self.options.repair != Mode::All && violations.iter().any(is_refusal) {
+            let (_, beyond_repair) = repaired(version, Mode::All, value.clone());
+            for violation in &mut violations {
+                let is_empty = violation
+                    .path
+                    .get(&repairer.object)
+                    .is_some_and(repair::is_empty);
+                if is_empty && is_refusal(violation) && !beyond_repair.contains(violation) {
+                    violation.fix =
+                        "give the field a value, remove it, or pass --repair=all".into();
+                }
+            }
+        }
+        self.report(object, &value, violations);
+        self.repairs
+            .extend(repairer.repairs.into_iter().map(|repair| RepairRecord {
+                object: object.id.to_string(),
+                repair,
+            }));
+    }
+
+    fn report_version(&mut self, object: &Object, finding: Cause) {
+        let place = self
+            .lines
+            .locate(object, &FieldPath::default().key("apiVersion"));
+        self.findings
+            .push(finding.because(place).about(Subject::file(&object.file)));
+    }
+
+    fn report(&mut self, object: &Object, value: &Value, violations: Vec<Violation>) {
+        let validate = self.options.validate;
+        let headline = |verdict, statement: String| match (verdict, validate) {
+            (Verdict::Refused, _) => Some(manifests::rejected(&statement)),
+            (Verdict::Unchecked, _) => Some(Cause::unchecked("rule-unchecked", statement)),
+            (Verdict::UnknownField, Validation::Ignore) => None,
+            (Verdict::UnknownField, _) => {
+                let severity = Severity::error_if(validate == Validation::Strict);
+                Some(Cause::new(severity, "field-unknown", statement))
+            }
+        };
+        let findings = findings(&mut self.lines, object, value, violations, headline);
+        self.findings.extend(findings);
+    }
+}
+
+/// Gives each violation its place and fix. `headline` starts the finding, or leaves it out.
+pub fn findings(
+    lines: &mut Lines,
+    object: &Object,
+    value: &Value,
+    violations: Vec<Violation>,
+    headline: impl Fn(Verdict, String) -> Option<Cause>,
+) -> Vec<Cause> {
+    if violations.is_empty() {
+        return Vec::new();
+    }
+    let scrubber = Scrubber::of(value);
+    let describe = |violation: Violation| {
+        let statement = match &violation.path {
+            root if root.0.is_empty() => format!("the object {}", violation.rule),
+            path if violation.verdict == Verdict::Refused
+                && path.get(value).is_some_and(|value| value == "") =>
+            {
+                format!("{path} is empty but {}", violation.rule)
+            }
+            path => format!("{path} {}", violation.rule),
+        };
+        let finding = headline(violation.verdict, scrubber.scrub(&statement))?
+            .about(Subject::file(&object.file))
+            .because(lines.locate(object, &violation.path));
+        Some(finding.with_fix(scrubber.scrub(&violation.fix)))
+    };
+    violations.into_iter().filter_map(describe).collect()
+}
+
+fn removed_api(removed: &Removed) -> Cause {
+    let severity = Severity::error_if(removed.gone_in <= LONG_GONE);
+    Cause::new(severity, "api-removed", removed.to_string()).with_fix(removed.fix())
+}
+
+/// The server ignores the namespace of a cluster-scoped object.
+fn as_sent(step: &Step) -> Value {
+    let mut value = step.object.value();
+    if let Some(Value::Object(metadata)) = value.get_mut("metadata")
+        && step.id.namespace.is_empty()
+    {
+        metadata.remove("namespace");
+    }
+    value
+}
+
+fn is_refusal(violation: &Violation) -> bool {
+    violation.verdict == Verdict::Refused
+}
+
+/// Repairs as a run does, with the schema in the server's place. Returns what is still wrong.
+fn repaired(version: &Value, mode: Mode, object: Value) -> (Repairer<'_>, Vec<Violation>) {
+    let as_errors = |violations: &[Violation]| -> Vec<FieldError> {
+        let refusals = violations.iter().filter(|violation| is_refusal(violation));
+        let errors = refusals.map(|violation| FieldError {
+            field: violation.path.to_string(),
+            message: violation.rule.clone(),
+        });
+        errors.collect()
+    };
+    let dry_run = async |object: &Value| {
+        let violations = violations(version, object);
+        // With the budget spent, every trial would look like a cure.
+        (!schema::is_spent())
+            .then(|| as_errors(&violations))
+            .ok_or(())
+    };
+    let mut repairer = Repairer::new(version, Scope::of(mode), object);
+    let mut rounds = 1..MOST_ROUNDS;
+    loop {
+        repairer.repair_by_schema();
+        let found = violations(version, &repairer.object);
+        let errors = as_errors(&found);
+        let goes_on = !errors.is_empty()
+            && rounds.next().is_some()
+            && repairer.repair_by_causes(&errors, &dry_run).now_or_never() == Some(Ok(true));
+        if !goes_on {
+            return (repairer, found);
+        }
+    }
+}
+
+/// A status with a subresource is written after the object, unless it says nothing.
+fn violations(version: &Value, object: &Value) -> Vec<Violation> {
+    let is_written_apart = version["subresources"]["status"].is_object();
+    let mut found = schema::custom_violations(version, object, !is_written_apart);
+    if is_written_apart && !repair::is_hollow(&object["status"]) {
+        let mut with_status = schema::custom_violations(version, object, true);
+        with_status.retain(|violation| !found.contains(violation));
+        found.extend(with_status);
+    }
+    found
+}

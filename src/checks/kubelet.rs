@@ -1,0 +1,74 @@
+//! What the kubelet will say of the static pods. A run leaves this to the kubelet itself.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::foresight;
+use super::lines::Lines;
+use super::static_pods::StaticPods;
+use crate::config::Validation;
+use crate::diagnosis::{Cause, Subject, merged};
+use crate::host::files;
+use crate::json::Lenient;
+use crate::manifest::path::FieldPath;
+use crate::manifest::{self, MAX_FILE_BYTES, Object};
+use crate::schema::{self, BuiltIn, Verdict};
+use crate::text::shell_word;
+
+/// `pods` were read from `folder`.
+pub fn check(folder: &Path, pods: &StaticPods, validate: Validation) -> Vec<Cause> {
+    let mut lines = Lines::default();
+    let mut findings = Vec::new();
+    for pod in &pods.pods {
+        findings.extend(in_subfolder(folder, pod));
+        findings.extend(in_list(pod));
+        findings.extend(check_pod(&mut lines, pod, validate));
+    }
+    merged(findings)
+}
+
+fn refused(why: &str) -> Cause {
+    let summary = format!("the kubelet will not run a static pod: {why}");
+    Cause::error("static-pod-refused", summary)
+}
+
+fn in_subfolder(folder: &Path, pod: &Object) -> Option<Cause> {
+    let (file, home) = (shell_word(pod.file.display()), shell_word(folder.display()));
+    (pod.file.parent() != Some(folder)).then(|| {
+        refused("it reads no subfolder")
+            .about(Subject::file(&pod.file))
+            .because(format!("{} ({})", pod.id, pod.place()))
+            .with_command("", format!("mv -i {file} {home}/"))
+    })
+}
+
+/// The manifest reader has unwrapped it, which the kubelet does not.
+fn in_list(pod: &Object) -> Option<Cause> {
+    let bytes = files::read(&pod.file, MAX_FILE_BYTES).ok()?;
+    let document = manifest::single_document(&bytes).ok()?;
+    document["kind"].text().ends_with("List").then(|| {
+        refused("it reads no List")
+            .about(Subject::file(&pod.file))
+            .because(format!("{} ({})", pod.id, pod.place()))
+            .with_fix("put each Pod in a file of its own, without the List")
+    })
+}
+
+fn check_pod(lines: &mut Lines, pod: &Object, validate: Validation) -> Vec<Cause> {
+    let BuiltIn::Served(kind) = BuiltIn::find(&pod.api_version, "Pod") else {
+        let finding = refused(&format!("{} has no kind Pod", pod.api_version))
+            .about(Subject::file(&pod.file))
+            .because(lines.locate(pod, &FieldPath::default().key("apiVersion")));
+        return vec![finding.with_fix("write apiVersion: v1")];
+    };
+    let value: Value = pod.value();
+    let violations = [kind.violations(&value), schema::api_references(&value)].concat();
+    // The kubelet drops an unknown field without a word, and runs the pod.
+    let headline = |verdict, statement: String| match verdict {
+        Verdict::UnknownField if validate == Validation::Ignore => None,
+        Verdict::UnknownField => Some(Cause::warning("field-unknown", statement)),
+        _ => Some(refused(&statement)),
+    };
+    foresight::findings(lines, pod, &value, violations, headline)
+}

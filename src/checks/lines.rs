@@ -1,0 +1,67 @@
+//! Finds the file and line of a field, by reading the file again when a finding needs it.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use crate::host::files;
+use crate::manifest::outline::Outline;
+use crate::manifest::path::FieldPath;
+use crate::manifest::{self, MAX_FILE_BYTES, Object};
+
+/// Keeps the last file and document, since findings come in their order.
+#[derive(Default)]
+pub struct Lines {
+    file: Option<Rc<Path>>,
+    lines: Vec<String>,
+    document: Option<(usize, Option<Outline>)>,
+}
+
+impl Lines {
+    /// `Kind/name (FILE:LINE)`.
+    pub fn locate(&mut self, object: &Object, field: &FieldPath) -> String {
+        format!("{} ({})", object.id, self.place(object, field))
+    }
+
+    /// `FILE:LINE`.
+    pub fn place(&mut self, object: &Object, field: &FieldPath) -> String {
+        if self.file.as_ref() != Some(&object.file) {
+            self.load(&object.file);
+        }
+        self.document.take_if(|(line, _)| *line != object.line);
+        let (_, outline) = self
+            .document
+            .get_or_insert_with(|| (object.line, outline_at(&self.lines, object.line)));
+        let line = outline
+            .as_ref()
+            .map(|outline| outline.line_of(&object.id, field));
+        format!("{}:{}", object.file.display(), line.unwrap_or(object.line))
+    }
+
+    fn load(&mut self, file: &Rc<Path>) {
+        // A pipe has nothing more to give, and opening it again would wait for a writer.
+        let bytes = file
+            .is_file()
+            .then(|| files::read(file, MAX_FILE_BYTES).ok());
+        let bytes = bytes.flatten().unwrap_or_default();
+        let text = manifest::decode(&bytes).unwrap_or_default();
+        *self = Self {
+            file: Some(file.clone()),
+            lines: text.split_inclusive('\n').map(String::from).collect(),
+            document: None,
+        };
+    }
+}
+
+fn outline_at(lines: &[String], first_line: usize) -> Option<Outline> {
+    let (first, rest) = lines.get(first_line.checked_sub(1)?..)?.split_first()?;
+    // A line that starts with a brace opens the next value in a stream of JSON.
+    let rest = rest
+        .iter()
+        .take_while(|line| !line.starts_with("---") && !line.starts_with('{'));
+    let text: String = [first]
+        .into_iter()
+        .chain(rest)
+        .map(String::as_str)
+        .collect();
+    Outline::of(&text, first_line)
+}

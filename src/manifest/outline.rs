@@ -1,0 +1,155 @@
+//! The lines on which the fields of a document stand. Objects do not keep them, to save memory.
+
+use std::collections::HashMap;
+
+use libyaml_safer::{EventData, Parser};
+
+use super::path::{FieldPath, Segment};
+use super::{ObjectId, limits, tags};
+
+#[derive(Default)]
+struct Node {
+    line: usize,
+    fields: HashMap<String, Node>,
+    items: Vec<Node>,
+    /// Of a scalar.
+    text: String,
+}
+
+pub struct Outline {
+    root: Node,
+    /// For a List: the positions of its items, by name.
+    listed: HashMap<String, Vec<usize>>,
+}
+
+impl Outline {
+    /// Of the first document in `text`, whose first line has this number.
+    pub fn of(text: &str, first_line: usize) -> Option<Self> {
+        let (text, _) = tags::disarm(text).ok()?;
+        let mut parser = Parser::new();
+        parser.set_input(text.as_bytes());
+        let mut events = std::iter::from_fn(|| {
+            let event = parser.parse().ok()?;
+            Some((first_line + event.start_mark.line as usize, event.data))
+        });
+        // The stream and the document start first.
+        let (line, event) = events.nth(2)?;
+        let root = Node::read(line, event, &mut events, 0)?;
+
+        let mut listed: HashMap<String, Vec<usize>> = HashMap::new();
+        for (position, item) in root.list_items().iter().enumerate() {
+            let name = item.text_at(&["metadata", "name"]);
+            listed.entry(name.into()).or_default().push(position);
+        }
+        Some(Self { root, listed })
+    }
+
+    /// The line of the field, or of as much of its path as is written out.
+    pub fn line_of(&self, object: &ObjectId, path: &FieldPath) -> usize {
+        let mut node = self.item(object).unwrap_or(&self.root);
+        for segment in &path.0 {
+            let child = match segment {
+                Segment::Key(key) => node.fields.get(key),
+                Segment::Index(index) => node.items.get(*index),
+            };
+            let Some(child) = child else { break };
+            node = child;
+        }
+        node.line
+    }
+
+    fn item(&self, object: &ObjectId) -> Option<&Node> {
+        let positions = self.listed.get(&object.name)?.iter();
+        let mut items = positions.filter_map(|position| self.root.list_items().get(*position));
+        items.find(|item| {
+            let namespace = item.text_at(&["metadata", "namespace"]);
+            ["", &object.kind.kind].contains(&item.text_at(&["kind"]))
+                && [&object.namespace, object.namespace_or_default()].contains(&namespace)
+        })
+    }
+}
+
+impl Node {
+    fn read(
+        line: usize,
+        start: EventData,
+        events: &mut impl Iterator<Item = (usize, EventData)>,
+        depth: usize,
+    ) -> Option<Self> {
+        let mut node = Self {
+            line,
+            ..Self::default()
+        };
+        limits::check_depth(depth).ok()?;
+        let is_mapping = match start {
+            EventData::MappingStart { .. } => true,
+            EventData::SequenceStart { .. } => false,
+            EventData::Scalar { value, .. } => {
+                return Some(Self {
+                    text: value,
+                    ..node
+                });
+            }
+            EventData::Alias { .. } => return Some(node),
+            _ => return None,
+        };
+        loop {
+            let child = match events.next()? {
+                (_, EventData::MappingEnd | EventData::SequenceEnd) => return Some(node),
+                (line, event) => Self::read(line, event, events, depth + 1)?,
+            };
+            if is_mapping {
+                // A field stands where its key does.
+                let (_, event) = events.next()?;
+                let value = Self::read(child.line, event, events, depth + 1)?;
+                node.fields.insert(child.text, value);
+            } else {
+                node.items.push(child);
+            }
+        }
+    }
+
+    fn text_at(&self, keys: &[&str]) -> &str {
+        let node = keys
+            .iter()
+            .try_fold(self, |node, key| node.fields.get(*key));
+        node.map_or("", |node| &node.text)
+    }
+
+    fn list_items(&self) -> &[Self] {
+        let items = self.fields.get("items");
+        let items = items.filter(|_| self.text_at(&["kind"]).ends_with("List"));
+        items.map_or(&[], |list| &list.items)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::GroupKind;
+
+    fn line(text: &str, name: &str, path: &FieldPath) -> usize {
+        let id = ObjectId::new(GroupKind::new("", "Pod"), "", name);
+        Outline::of(text, 11).unwrap().line_of(&id, path)
+    }
+
+    #[test]
+    fn a_field_is_found_or_else_its_nearest_parent() {
+        let spec = FieldPath::default().key("spec");
+        let yaml = "x: &x {a: 1}\nspec:\n  l:\n  - 1\n  - b: |\n      b:\n    c: *x\n---\n{";
+        let json = "{\n\t\"spec\": {\n\t\t\"l\": 1}}\n{}";
+        let list = "kind: List\nitems:\n- metadata: {name: a}\n- metadata: {name: b}\n  spec: 1\n";
+        let cases = [
+            (yaml, spec.clone(), 12),
+            (yaml, spec.key("l").index(1).key("c"), 17),
+            (yaml, spec.key("l").index(1).key("c").key("a"), 17),
+            (yaml, spec.key("l").index(0), 14),
+            (yaml, spec.key("absent"), 12),
+            (json, spec.key("l"), 13),
+            (list, spec.clone(), 15),
+        ];
+        for (text, path, expected) in cases {
+            assert_eq!(line(text, "b", &path), expected, "{path}");
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Rules that tie together the fields of services, secrets, roles and CRDs.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::fields::is_unset;
+use super::pods::check_unique;
+use crate::json::Lenient;
+use crate::schema::violation::Walk;
+
+pub fn check(walk: &mut Walk, type_name: &str, value: &Value) {
+    match type_name {
+        "core.v1.ServiceSpec" => check_service(walk, value),
+        "core.v1.Secret" => check_secret(walk, value),
+        "rbac.v1.PolicyRule" if is_unset(&value["nonResourceURLs"]) => {
+            require(walk, value, &["apiGroups", "resources"]);
+        }
+        "rbac.v1.ClusterRoleBinding" => walk.each(value, "subjects", |walk, subject| {
+            if subject["kind"] == "ServiceAccount" {
+                require(walk, subject, &["namespace"]);
+            }
+        }),
+        "apiextensions.v1.CustomResourceDefinition" => check_crd(walk, value),
+        _ => {}
+    }
+}
+
+fn require(walk: &mut Walk, value: &Value, keys: &[&str]) {
+    for key in keys.iter().filter(|key| is_unset(&value[**key])) {
+        walk.missing(key);
+    }
+}
+
+fn check_service(walk: &mut Walk, spec: &Value) {
+    let is_headless = spec["clusterIP"] == "None" || spec["clusterIPs"][0] == "None";
+    if !is_headless && spec["type"] != "ExternalName" {
+        require(walk, spec, &["ports"]);
+    }
+    if spec["ports"].list().len() > 1 {
+        let mut names = HashSet::new();
+        walk.each(spec, "ports", |walk, port| {
+            require(walk, port, &["name"]);
+            check_unique(walk, &mut names, port, "name");
+        });
+    }
+}
+
+fn check_secret(walk: &mut Walk, secret: &Value) {
+    let keys: &[&str] = match secret["type"].text() {
+        "kubernetes.io/tls" => &["tls.crt", "tls.key"],
+        "kubernetes.io/dockerconfigjson" => &[".dockerconfigjson"],
+        _ => &[],
+    };
+    let has = |key: &str| {
+        secret["data"]
+            .get(key)
+            .or(secret["stringData"].get(key))
+            .is_some()
+    };
+    for key in keys.iter().filter(|key| !has(key)) {
+        walk.in_field("data", |walk| walk.missing(key));
+    }
+}
+
+fn check_crd(walk: &mut Walk, crd: &Value) {
+    let spec = &crd["spec"];
+    let (plural, group) = (spec["names"]["plural"].text(), spec["group"].text());
+    let name = format!("{plural}.{group}");
+    if !plural.is_empty() && !group.is_empty() && crd["metadata"]["name"] != name {
+        walk.in_field("metadata", |walk| {
+            let rule = "must be the plural and the group";
+            walk.refuse_field("name", rule, format!("write {name}"));
+        });
+    }
+    let versions = spec["versions"].list();
+    let stored = versions.iter().filter(|version| version["storage"] == true);
+    if !versions.is_empty() && stored.count() != 1 {
+        walk.in_field("spec", |walk| {
+            let rule = "must have exactly one version for storage";
+            walk.refuse_field("versions", rule, "set storage: true on one of them");
+        });
+    }
+}

@@ -1,0 +1,170 @@
+//! Rules that tie together the fields of a pod, and a workload to its pods.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::fields::is_unset;
+use super::metadata::check_labels_and_annotations;
+use crate::json::Lenient;
+use crate::manifest::path::Segment;
+use crate::schema::formats;
+use crate::schema::violation::Walk;
+use crate::text;
+
+pub fn check(walk: &mut Walk, type_name: &str, value: &Value) {
+    match type_name {
+        "core.v1.Pod" => walk.in_field("spec", |walk| check_pod(walk, &value["spec"], &[])),
+        "core.v1.PodTemplateSpec" => walk.in_field("metadata", |walk| {
+            check_labels_and_annotations(walk, &value["metadata"]);
+        }),
+        "apps.v1.DaemonSetSpec"
+        | "apps.v1.DeploymentSpec"
+        | "apps.v1.ReplicaSetSpec"
+        | "apps.v1.StatefulSetSpec" => {
+            check_selector(walk, value);
+            check_template(walk, value, &["Always"]);
+        }
+        "batch.v1.JobSpec" => check_template(walk, value, &["OnFailure", "Never"]),
+        "core.v1.EnvVar" if !is_unset(&value["value"]) && !value["valueFrom"].is_null() => {
+            walk.refuse("has both value and valueFrom", "remove one of the two");
+        }
+        "core.v1.Probe" => check_one_of(walk, value, &["exec", "grpc", "httpGet", "tcpSocket"]),
+        "core.v1.EnvFromSource" => check_one_of(walk, value, &["configMapRef", "secretRef"]),
+        "core.v1.ResourceRequirements" => check_requests(walk, value),
+        _ => {}
+    }
+}
+
+/// A quantity, written as a string or as a number.
+pub fn amount(value: &Value) -> Option<i128> {
+    match value {
+        Value::String(text) => formats::quantity(text.trim()),
+        Value::Number(number) => formats::quantity(&number.to_string()),
+        _ => None,
+    }
+}
+
+fn check_one_of(walk: &mut Walk, value: &Value, fields: &[&str]) {
+    if fields
+        .iter()
+        .filter(|field| !value[**field].is_null())
+        .count()
+        != 1
+    {
+        let rule = format!("must have exactly one of {}", fields.join(", "));
+        walk.refuse(rule, "keep one of them, and check its indentation");
+    }
+}
+
+fn check_requests(walk: &mut Walk, resources: &Value) {
+    walk.in_field("requests", |walk| {
+        for (name, request) in resources["requests"].as_object().into_iter().flatten() {
+            let amounts = amount(request).zip(amount(&resources["limits"][name]));
+            if amounts.is_some_and(|(request, limit)| request > limit) {
+                walk.refuse_field(name, "is above its limit", "lower it, or raise the limit");
+            }
+        }
+    });
+}
+
+fn check_selector(walk: &mut Walk, spec: &Value) {
+    let (selector, labels) = (&spec["selector"], &spec["template"]["metadata"]["labels"]);
+    if !selector.is_object() || !spec["template"].is_object() {
+        return;
+    }
+    let mut wanted = selector["matchLabels"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .peekable();
+    let expressions = selector["matchExpressions"].list();
+    if wanted.peek().is_none() && expressions.is_empty() {
+        let fix = "give it matchLabels with the labels of the template";
+        return walk.refuse_field("selector", "selects by no label", fix);
+    }
+    let has =
+        |(key, value): (&String, &Value)| labels.get(key).map(Value::text) == Some(value.text());
+    let holds = |expression: &Value| {
+        let label = labels.get(expression["key"].text());
+        let is_listed = label.is_some_and(|label| expression["values"].list().contains(label));
+        match expression["operator"].text() {
+            "In" => is_listed,
+            "NotIn" => !is_listed,
+            "Exists" => label.is_some(),
+            "DoesNotExist" => label.is_none(),
+            _ => true,
+        }
+    };
+    if !wanted.all(has) || !expressions.iter().all(holds) {
+        let fix = "give the template the labels that the selector asks for";
+        walk.refuse_field("selector", "does not match the labels of the template", fix);
+    }
+}
+
+fn check_template(walk: &mut Walk, spec: &Value, restart_policies: &[&str]) {
+    let pod = &spec["template"]["spec"];
+    if !pod.is_object() {
+        return;
+    }
+    let place = ["template", "spec"].map(|key| Segment::Key(key.into()));
+    walk.below(&place, |walk| {
+        check_pod(walk, pod, spec["volumeClaimTemplates"].list());
+        let policy = match pod["restartPolicy"].text() {
+            "" => "Always",
+            policy @ ("Always" | "OnFailure" | "Never") => policy,
+            _ => return,
+        };
+        if !restart_policies.contains(&policy) {
+            let allowed = restart_policies.join(" or ");
+            let rule = format!("must be {allowed} in this kind of workload");
+            walk.refuse_field("restartPolicy", rule, format!("set it to {allowed}"));
+        }
+    });
+}
+
+/// Refuses a `key` of `item` that is among those `seen`.
+pub fn check_unique<'a>(walk: &mut Walk, seen: &mut HashSet<&'a str>, item: &'a Value, key: &str) {
+    let text = item[key].text();
+    if !text.is_empty() && !seen.insert(text) {
+        walk.refuse_field(
+            key,
+            "is the same as in an earlier item",
+            "change one of the two",
+        );
+    }
+}
+
+fn check_pod(walk: &mut Walk, pod: &Value, claims: &[Value]) {
+    let mut volumes = HashSet::new();
+    walk.each(pod, "volumes", |walk, volume| {
+        check_unique(walk, &mut volumes, volume, "name")
+    });
+    volumes.extend(claims.iter().map(|claim| claim["metadata"]["name"].text()));
+
+    let mut names = HashSet::new();
+    for list in ["containers", "initContainers"] {
+        walk.each(pod, list, |walk, container| {
+            check_unique(walk, &mut names, container, "name");
+            let (mut ports, mut paths) = (HashSet::new(), HashSet::new());
+            walk.each(container, "ports", |walk, port| {
+                check_unique(walk, &mut ports, port, "name")
+            });
+            walk.each(container, "volumeMounts", |walk, mount| {
+                check_unique(walk, &mut paths, mount, "mountPath");
+                check_mount(walk, mount["name"].text(), &volumes);
+            });
+        });
+    }
+}
+
+fn check_mount(walk: &mut Walk, name: &str, volumes: &HashSet<&str>) {
+    if name.is_empty() || volumes.contains(name) {
+        return;
+    }
+    let fix = match text::nearest(name, volumes.iter().copied().take(100)).first() {
+        Some(near) => format!("write {near}"),
+        None => "add the volume, or remove the mount".into(),
+    };
+    walk.refuse_field("name", "names no volume of the pod", fix);
+}
