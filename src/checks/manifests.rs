@@ -56,7 +56,7 @@ pub fn known_kinds(plan: &Plan) -> Vec<GroupKind> {
 
 /// Kinds and namespaces that the plan uses and does not define. Operators create those.
 pub fn undefined(plan: &Plan) -> Vec<Cause> {
-    let known = known_kinds(plan);
+    let known: kinds::Known = known_kinds(plan).into_iter().collect();
     let ids: BTreeSet<&ObjectId> = plan.steps.iter().map(|step| &step.id).collect();
     let mut unknown_kinds: BTreeMap<&GroupKind, &Object> = BTreeMap::new();
     let mut namespaces: BTreeMap<&str, &Object> = BTreeMap::new();
@@ -74,7 +74,8 @@ pub fn undefined(plan: &Plan) -> Vec<Cause> {
         }
     }
     let kinds = unknown_kinds.into_iter().map(|(kind, user)| {
-        let guess = kinds::nearest(kind, &known)
+        let guess = known
+            .nearest(kind)
             .map(|near| format!("; the nearest known kind is {}", near.qualified()));
         let summary = "objects will wait until something else defines their kind";
         let (name, guess) = (kind.qualified(), guess.unwrap_or_default());

@@ -68,7 +68,7 @@ fn static_pods_are_judged_by_the_kubelets_rules() {
         ),
     ];
     for (name, document, words) in cases {
-        let file = host.write_static_pod(name, document);
+        let file = host.write(&format!("bootstrap-manifests/{name}"), document.to_string());
         check(&host, &[]).expect_only("error", "static-pod-refused", &[words, "a.json:1"]);
         fs::remove_file(file).unwrap();
     }

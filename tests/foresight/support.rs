@@ -11,7 +11,8 @@ pub fn assets() -> (Host, Authority) {
     let host = Host::without_cluster(BINARY);
     let authority = Authority::new(&Subject::named("ca"));
     let user = authority.issue(&Subject::named("admin"));
-    host.connect(&authority.kubeconfig("https://localhost:6443", &user));
+    let kubeconfig = authority.kubeconfig("https://localhost:6443", &user);
+    host.write("auth/kubeconfig-loopback", kubeconfig);
     (host, authority)
 }
 

@@ -78,7 +78,9 @@ fn check(walk: &mut Walk, shape: Shape, value: &Value) {
     }
     match (value, shape.items(), shape.entries(), shape.as_struct()) {
         (Value::Array(items), Some(shape), ..) => {
+            let empty = shape.as_struct().map(|_| Value::Object(Default::default()));
             for (index, item) in items.iter().enumerate() {
+                let item = empty.as_ref().filter(|_| item.is_null()).unwrap_or(item);
                 walk.in_item(index, |walk| check(walk, shape, item));
             }
         }

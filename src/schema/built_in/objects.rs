@@ -1,11 +1,11 @@
-//! Rules that tie together the fields of services, secrets, roles and CRDs.
+//! Rules that tie together the fields of services, ingresses, secrets, roles and CRDs.
 
 use std::collections::HashSet;
 
 use serde_json::Value;
 
 use super::fields::is_unset;
-use super::pods::check_unique;
+use super::pods::{check_one_of, check_unique};
 use crate::json::Lenient;
 use crate::schema::violation::Walk;
 
@@ -13,6 +13,13 @@ pub fn check(walk: &mut Walk, type_name: &str, value: &Value) {
     match type_name {
         "core.v1.ServiceSpec" => check_service(walk, value),
         "core.v1.Secret" => check_secret(walk, value),
+        "networking.v1.IngressSpec" if value["defaultBackend"].is_null() => {
+            require(walk, value, &["rules"]);
+        }
+        "networking.v1.IngressBackend" => check_one_of(walk, value, &["resource", "service"]),
+        "networking.v1.HTTPIngressPath" if value["pathType"] != "ImplementationSpecific" => {
+            require(walk, value, &["path"]);
+        }
         "rbac.v1.PolicyRule" if is_unset(&value["nonResourceURLs"]) => {
             require(walk, value, &["apiGroups", "resources"]);
         }

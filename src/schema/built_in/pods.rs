@@ -31,7 +31,16 @@ pub fn check(walk: &mut Walk, type_name: &str, value: &Value) {
         }
         "core.v1.Probe" => check_one_of(walk, value, &["exec", "grpc", "httpGet", "tcpSocket"]),
         "core.v1.EnvFromSource" => check_one_of(walk, value, &["configMapRef", "secretRef"]),
-        "core.v1.ResourceRequirements" => check_requests(walk, value),
+        "core.v1.ResourceRequirements" => {
+            check_resource_names(walk, value);
+            check_requests(walk, value);
+        }
+        "core.v1.Toleration" if is_unset(&value["key"]) && value["operator"] != "Exists" => {
+            walk.refuse(
+                "must have a key, or the operator Exists",
+                "add one of the two",
+            );
+        }
         _ => {}
     }
 }
@@ -45,7 +54,7 @@ pub fn amount(value: &Value) -> Option<i128> {
     }
 }
 
-fn check_one_of(walk: &mut Walk, value: &Value, fields: &[&str]) {
+pub fn check_one_of(walk: &mut Walk, value: &Value, fields: &[&str]) {
     if fields
         .iter()
         .filter(|field| !value[**field].is_null())
@@ -54,6 +63,22 @@ fn check_one_of(walk: &mut Walk, value: &Value, fields: &[&str]) {
     {
         let rule = format!("must have exactly one of {}", fields.join(", "));
         walk.refuse(rule, "keep one of them, and check its indentation");
+    }
+}
+
+/// Any other resource has a domain, as in `example.com/gpu`.
+fn check_resource_names(walk: &mut Walk, resources: &Value) {
+    const STANDARD: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+    for side in ["limits", "requests"] {
+        for (name, _) in resources[side].as_object().into_iter().flatten() {
+            if !STANDARD.contains(&name.as_str())
+                && !name.starts_with("hugepages-")
+                && !name.contains('/')
+            {
+                let fix = "write cpu, memory or ephemeral-storage";
+                walk.in_field(side, |walk| walk.refuse_field(name, "is no resource", fix));
+            }
+        }
     }
 }
 

@@ -85,6 +85,12 @@ fn a_rule_on_changes_runs_only_if_it_asks_to() {
 
 #[test]
 fn costly_rules_end_without_a_verdict() {
+    // The stack of a main thread, which is where `check` runs.
+    let thread = std::thread::Builder::new().stack_size(8 << 20);
+    thread.spawn(run_costly_rules).unwrap().join().unwrap();
+}
+
+fn run_costly_rules() {
     let nested = |depth: usize| "self.all(x, ".repeat(depth) + "true" + &")".repeat(depth);
     let rules = [
         format!("!{}", nested(6)),
@@ -101,7 +107,7 @@ fn costly_rules_end_without_a_verdict() {
         format!("({}1).size() == 0", "1+".repeat(4000)),
         format!("self{} == 0", ".a".repeat(4000)),
         format!("self{} == 0", ".a()".repeat(2000)),
-        format!("{}false{}", "(".repeat(4000), ")".repeat(4000)),
+        format!("{}1{} == 0", "[".repeat(4000), "]".repeat(4000)),
     ];
     let numbers: Value = (0..100).collect();
     for rule in rules {
