@@ -24,6 +24,7 @@ Examples:
   pilotlight apply --kubeconfig auth/kubeconfig --timeout 2m crds/ extra.yaml
   kustomize build . | pilotlight apply - -n shop --dry-run
 
+Without --kubeconfig, the files in $KUBECONFIG are used, else ~/.kube/config.
 It only creates: an object that exists is never overwritten.";
 
 /// Create the objects in manifest files, in order

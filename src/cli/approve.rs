@@ -24,6 +24,7 @@ Examples:
     pilotlight approve --any-node --until-file /opt/openshift/.bootkube.done \\
         --kubeconfig /opt/openshift/auth/kubeconfig-loopback
 
+Without --kubeconfig, the files in $KUBECONFIG are used, else ~/.kube/config.
 Exit status: 0 done, 1 failed or timed out, 2 usage, 3 needs a person.";
 
 /// Approve the certificate requests of nodes, and wait until they are Ready

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lab::mock::{Server, respond};
 use lab::objects::{self, any_object, config_map, object, widget, widget_crd, with};
+use lab::process::wrap;
 use lab::{Host, Run};
 use serde_json::{Value, json};
 
@@ -183,4 +184,19 @@ fn throttling_is_waited_out_and_a_failing_server_is_no_success() {
     laptop.write("kubeconfig", kubeconfig(cluster, json!({})).to_string());
     let mut run = laptop.apply(&["--dry-run"]);
     run.expect_exit(1).assert_said(&["connection refused"]);
+}
+
+#[test]
+fn running_out_of_file_descriptors_only_slows_it_down() {
+    let host = Host::new(BINARY, &CLUSTER);
+    let many: Vec<Value> = (0..40)
+        .map(|n| config_map("default", &format!("few-{n}")))
+        .collect();
+    host.write_manifest("many.yaml", objects::documents(&many));
+
+    let command = host.apply_command(&["--dry-run", "--verbose"]);
+    let limited = wrap(&["sh", "-c", "ulimit -n 16 && exec \"$@\"", "sh"], &command);
+    let mut run = Run::spawn(limited);
+    run.expect_exit(0)
+        .assert_said(&["too many open files", "40 would be created"]);
 }

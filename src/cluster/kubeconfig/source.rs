@@ -11,7 +11,7 @@ use crate::failure::Failure;
 // The flags of a command that reaches a cluster as kubectl would.
 #[derive(Clone, Default, clap::Args)]
 pub struct ClusterFlags {
-    /// How to reach the cluster [default: $KUBECONFIG, else ~/.kube/config]
+    /// How to reach the cluster
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
 
