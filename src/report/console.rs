@@ -15,9 +15,9 @@ const RED: &str = "31";
 const YELLOW: &str = "33";
 const PLAIN: &str = "0";
 
-/// Whether `stream` is a terminal that can move its cursor.
+/// Whether `stream` is a terminal that can move its cursor, with no `--verbose` lines in the way.
 pub fn can_redraw(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && anstyle_query::term_supports_color()
+    stream.is_terminal() && anstyle_query::term_supports_color() && !crate::trace::is_on()
 }
 
 pub struct Console {
