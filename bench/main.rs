@@ -5,8 +5,10 @@
 mod chart;
 mod contenders;
 mod floor;
+mod growth;
 mod measure;
 mod report;
+mod throttled;
 mod waiting;
 mod workloads;
 
@@ -16,17 +18,19 @@ use std::time::Duration;
 use std::{env, fs};
 
 use contenders::Contender;
-use report::Row;
+use growth::DIMENSIONS;
+use report::{Figures, Row};
 use workloads::Workload;
 
 const USAGE: &str = "\
 usage: bench PATH-TO-BINARY
 
-Prints Markdown tables of medians. Each run gets a fresh etcd and kube-apiserver.
+Prints Markdown tables of medians. It starts its own etcd and kube-apiserver.
 
-  RUNS=5          runs of each contender on each workload
-  WORKLOADS=...   some of openshift-like,1000,10000,corpus,waiting
-  CONTENDERS=...  some of floor,pilotlight,kubectl,peer
+  WORKLOADS=...   some of openshift-like,1000,10000,corpus,waiting,throttled, and of the ways to
+                  grow: waits,chain,rejections,repairs,kinds,gather
+  RUNS=N          runs of each; by default 3 of openshift-like, 1000 and corpus, and 1 of the rest
+  CONTENDERS=...  some of floor,pilotlight,kubectl,peer; on 10000 by default only the first two
   CORPUS=DIR      a folder of manifests: the workload `corpus`
   PEER=FILE       a binary with the flags of cluster-bootstrap: the contender `peer`.
                   It needs port 6443 free, and the folder /etc/kubernetes to mount over.
@@ -49,12 +53,13 @@ fn main() -> ExitCode {
 }
 
 fn benchmark(binary: &Path) {
-    let runs = number("RUNS", 5);
+    let limit = Duration::from_secs(number("LIMIT", 600) as u64);
     let (corpus, peer) = (
         setting("CORPUS").map(PathBuf::from),
         setting("PEER").map(PathBuf::from),
     );
-    let mut workloads = vec!["openshift-like", "1000", "10000", "waiting"];
+    let mut workloads = vec!["openshift-like", "1000", "10000", "waiting", "throttled"];
+    workloads.extend(DIMENSIONS.iter().map(|dimension| dimension.name));
     workloads.extend(corpus.as_ref().map(|_| "corpus"));
     let workloads = chosen("WORKLOADS", workloads, |name| name);
     let mut contenders = vec![
@@ -65,32 +70,48 @@ fn benchmark(binary: &Path) {
     contenders.extend(peer.map(Contender::Peer));
     let contenders = chosen("CONTENDERS", contenders, |contender| contender.name());
 
-    let mut rows = Vec::new();
-    let mut waits = Vec::new();
+    let mut figures = Figures::default();
+    let (runs, runs_of_short) = (number("RUNS", 1), number("RUNS", 3));
     for name in workloads {
-        let workload = match name {
-            "openshift-like" => Workload::openshift_like(),
-            "corpus" => Workload::corpus(corpus.as_ref().unwrap()),
+        if let Some(dimension) = DIMENSIONS.iter().find(|dimension| dimension.name == name) {
+            figures.growth.push(dimension.measure(binary, runs, limit));
+            continue;
+        }
+        let (workload, contenders, runs) = match name {
             "waiting" => {
-                waits = (0..runs).map(|_| waiting::observe(binary)).collect();
+                figures.waits = (0..runs).map(|_| waiting::observe(binary)).collect();
                 continue;
             }
-            count => Workload::config_maps(count.parse().unwrap()),
+            "throttled" => {
+                figures.throttled = throttled::race(binary, runs, limit);
+                continue;
+            }
+            "openshift-like" => (Workload::openshift_like(), &contenders[..], runs_of_short),
+            "corpus" => (
+                Workload::corpus(corpus.as_ref().unwrap()),
+                &contenders[..],
+                runs_of_short,
+            ),
+            "1000" => (Workload::config_maps(1000), &contenders[..], runs_of_short),
+            // The others take minutes.
+            _ if setting("CONTENDERS").is_none() => {
+                (Workload::config_maps(10_000), &contenders[..2], runs)
+            }
+            _ => (Workload::config_maps(10_000), &contenders[..], runs),
         };
-        rows.extend(race(&workload, &contenders, runs));
+        figures
+            .rows
+            .extend(race(&workload, contenders, runs, limit));
     }
 
-    println!("Medians of {runs} runs.\n");
-    print!("{}", report::results(&rows));
-    print!("{}", report::targets(&rows, &waits, binary));
+    print!("{}", figures.tables(binary));
     if let Some(path) = setting("CHART") {
-        fs::write(path, chart::draw(&rows)).expect("the chart is written");
+        fs::write(path, chart::draw(&figures.rows)).expect("the chart is written");
     }
 }
 
 /// The contenders take turns, so that a change in the machine's load meets them all.
-fn race(workload: &Workload, contenders: &[Contender], runs: usize) -> Vec<Row> {
-    let limit = Duration::from_secs(number("LIMIT", 600) as u64);
+fn race(workload: &Workload, contenders: &[Contender], runs: usize, limit: Duration) -> Vec<Row> {
     let mut rows: Vec<_> = contenders
         .iter()
         .map(|contender| Row::new(workload, contender.name()))

@@ -26,6 +26,7 @@ mod run;
 pub mod schemas;
 mod scratch;
 mod servers;
+mod throttling;
 mod wait;
 
 pub use api::{Api, Reply};
