@@ -22,7 +22,7 @@ pub enum Wait {
     Object(ObjectId),
     /// An earlier file's object of the same kind, whose create the server is holding.
     Turn(GroupKind),
-    /// This webhook would block objects that are still to come.
+    /// This webhook would block objects that are still to come. It must sort last.
     Webhook(ObjectId),
 }
 
@@ -133,8 +133,11 @@ impl Schedule {
         self.open.len() + self.rejected.len()
     }
 
-    pub fn wait_count(&self) -> usize {
-        self.waiting.len()
+    /// How much there is to go through to tell which waits have ended.
+    pub fn cost_of_a_look(&self) -> usize {
+        // A webhook that waits is held against every open object.
+        let has_webhook = matches!(self.waiting.keys().next_back(), Some(Wait::Webhook(_)));
+        self.waiting.len() + if has_webhook { self.open.len() } else { 0 }
     }
 
     pub fn entries(&self) -> &[Entry] {

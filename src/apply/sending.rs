@@ -62,7 +62,7 @@ impl Session {
 impl Engine {
     /// Without news it is still needed, since what discovery has said grows old.
     pub(super) fn next_look(&self, session: &Session) -> Instant {
-        let items = self.schedule.wait_count() + session.observer.crd_count();
+        let items = self.schedule.cost_of_a_look() + session.observer.crd_count();
         let pause = PAUSE_PER_ITEM * items as u32;
         session.looked_at
             + if session.has_news {

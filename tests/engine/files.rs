@@ -68,13 +68,7 @@ fn it_waits_neither_for_a_file_that_is_named_nor_for_its_own_output() {
 
     let mut command = scene.host.apply_command(&["-o", "json", "--timeout=1m"]);
     let output = File::create(scene.host.manifests.join("result.json")).unwrap();
-    assert!(
-        command
-            .arg(&path)
-            .stdout(output)
-            .status()
-            .unwrap()
-            .success()
-    );
+    let ended = command.arg(&path).stdout(output).output().unwrap();
+    assert!(ended.status.success(), "{ended:?}");
     assert!(scene.cluster.has(&named));
 }
