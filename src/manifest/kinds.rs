@@ -127,15 +127,12 @@ impl Known {
 
 /// Many groups have a `Network` or an `Ingress`. So another group counts only if it is spelt
 /// much like the wanted one, or if that is a group in which no CRD can bring the kind.
-pub fn nearest<'a>(
-    wanted: &GroupKind,
-    known: impl IntoIterator<Item = &'a GroupKind>,
-) -> Option<&'a GroupKind> {
+fn nearest<'a>(wanted: &GroupKind, known: &'a BTreeSet<GroupKind>) -> Option<&'a GroupKind> {
     let is_closed =
         !wanted.group.contains('.') || BUILT_IN.iter().any(|(group, ..)| *group == wanted.group);
     let distance = |kind: &GroupKind| strsim::osa_distance(&kind.group, &wanted.group);
     let candidates: Vec<&GroupKind> = known
-        .into_iter()
+        .iter()
         .filter(|kind| *kind != wanted && (is_closed || distance(kind) <= GROUP_SLIP))
         .collect();
     let names = text::nearest(

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::manifest::path::{FieldPath, Segment};
-pub(crate) use crate::schema;
+use crate::schema;
 pub use causes::FieldError;
 use pass::{Pass, Remedy};
 
