@@ -1,12 +1,13 @@
 //! Keeps the run's snapshot in a ConfigMap. Nothing here can fail the run, or hold it up for long.
 
 use std::convert::Infallible;
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::cluster::{Api, ApiError, kubeconfig};
+use crate::cluster::{ApiError, kubeconfig};
 use crate::config::Settings;
 use crate::diagnosis::Cause;
 use crate::failure::Failure;
@@ -73,7 +74,8 @@ pub async fn keep_published(settings: &Settings, store: &Store, reporter: &Repor
 pub async fn before_teardown(settings: &Settings, store: &Store, reporter: &Reporter) {
     if settings.publish {
         let snapshot = snapshot(store, reporter, true);
-        let _ = timeout(BEFORE_TEARDOWN_LIMIT, publish(settings, store, &snapshot)).await;
+        let temporary = settings.assets().local_kubeconfig();
+        let _ = timeout(BEFORE_TEARDOWN_LIMIT, write(&temporary, &snapshot)).await;
     }
 }
 
@@ -125,23 +127,21 @@ async fn publish(
     store: &Store,
     snapshot: &Snapshot,
 ) -> Result<(), Unpublished> {
-    let through = async |path: std::path::PathBuf| -> Result<(), Unpublished> {
-        Ok(write(&kubeconfig::connect(&path, CALL_DEADLINE)?, snapshot).await?)
-    };
-    let assets = settings.assets();
+    let temporary = settings.assets().local_kubeconfig();
     if !store.state().extinguished {
-        return through(assets.local_kubeconfig()).await;
+        return write(&temporary, snapshot).await;
     }
     // The temporary API server lingers a while, and what it stores the masters have too.
-    match through(assets.cluster_kubeconfig()).await {
-        Err(error) => through(assets.local_kubeconfig()).await.or(Err(error)),
+    match write(&settings.assets().cluster_kubeconfig(), snapshot).await {
+        Err(error) => write(&temporary, snapshot).await.or(Err(error)),
         stored => stored,
     }
 }
 
 /// The update names the revision that it read, so a write that was given up on, and arrives
 /// late, cannot replace the last word.
-async fn write(api: &Api, snapshot: &Snapshot) -> Result<(), ApiError> {
+async fn write(kubeconfig: &Path, snapshot: &Snapshot) -> Result<(), Unpublished> {
+    let api = kubeconfig::connect(kubeconfig, CALL_DEADLINE)?;
     loop {
         let live = api.find(published::PATH).await?;
         let document = published::encode(snapshot);
@@ -160,7 +160,7 @@ async fn write(api: &Api, snapshot: &Snapshot) -> Result<(), ApiError> {
         };
         match written {
             Err(error) if error.code() == Some(409) => sleep(PAUSE).await,
-            written => return written.map(drop),
+            written => return Ok(written.map(drop)?),
         }
     }
 }
