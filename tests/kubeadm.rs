@@ -109,8 +109,10 @@ fn nothing_is_touched_until_the_checks_pass() {
     let host = Host::new();
     host.write("etc/admin.conf", "");
     host.install_kubeadm("echo '\t[ERROR Port-6443]: Port 6443 is in use' >&2; exit 1");
-    let mut run = host.run("init");
+    host.write("console", "");
+    let mut run = host.run("init --console=console");
     host.wait_for_failure(&mut run, "kubeadm-failed");
+    assert!(host.text("console").contains("Port 6443 is in use"));
     run.kill();
 
     assert_eq!(host.status()["standing"], "stopped");

@@ -7,7 +7,7 @@ use std::process::Command;
 const BINARY: &str = env!("CARGO_BIN_EXE_pilotlight");
 const COMMANDS: &[&str] = &[
     "start", "apply", "approve", "check", "status", "wait", "doctor", "recover", "gather",
-    "ignition", "extract",
+    "ignition", "extract", "cluster", "kubeadm",
 ];
 
 fn stdout(program: &str, arguments: &[&str]) -> String {

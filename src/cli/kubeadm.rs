@@ -28,6 +28,10 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     unless_running: Option<PathBuf>,
 
+    /// Also write kubeadm's failures to this terminal, such as /dev/console
+    #[arg(long, value_name = "DEVICE")]
+    console: Option<PathBuf>,
+
     /// The kubeadm to run
     #[arg(long, value_name = "PROGRAM", default_value = "kubeadm")]
     kubeadm: PathBuf,
@@ -45,6 +49,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
         program: args.kubeadm,
         config: args.config,
         unless_running: args.unless_running,
+        console: args.console,
         folders: args.folders,
     };
     kubeadm::run(&job, &args.state).await

@@ -33,3 +33,44 @@ fn each_base_takes_the_command_in_its_butane_file() {
 fn the_pointer_for_openshift_is_valid() {
     validate(&example("openshift-pointer.ign"));
 }
+
+/// Butane is not run here, so this is what keeps each pair of files in step.
+#[test]
+fn each_base_says_what_its_butane_file_says() {
+    let bases = [
+        "fedora-coreos",
+        "flatcar",
+        "kubeadm-fedora-coreos",
+        "kubeadm-flatcar",
+    ];
+    for base in bases {
+        let read = |end: &str| fs::read_to_string(example(&format!("{base}.{end}"))).unwrap();
+        let unindented = |text: &str| text.lines().map(str::trim).collect::<Vec<_>>().join("\n");
+        let butane = unindented(&read("bu"));
+        let config: serde_json::Value = serde_json::from_str(&read("ign")).unwrap();
+        let files = config["storage"]["files"].as_array().unwrap();
+        let units = config["systemd"]["units"].as_array().unwrap();
+        assert_eq!(butane.matches("- path: ").count(), files.len(), "{base}");
+        // The other name is the user's.
+        assert_eq!(
+            butane.matches("- name: ").count(),
+            units.len() + 1,
+            "{base}"
+        );
+
+        for entry in files.iter().chain(units) {
+            let contents = &entry["contents"];
+            let texts = [
+                &entry["path"],
+                &entry["name"],
+                contents,
+                &contents["source"],
+            ];
+            for text in texts.into_iter().filter_map(|text| text.as_str()) {
+                let text = percent_encoding::percent_decode_str(text.trim_start_matches("data:,"));
+                let text = unindented(&text.decode_utf8_lossy());
+                assert!(butane.contains(&text), "{base}.bu lacks: {text}");
+            }
+        }
+    }
+}

@@ -55,6 +55,7 @@ pub struct Job {
     pub config: PathBuf,
     /// Nothing begins while a cluster answers this kubeconfig.
     pub unless_running: Option<PathBuf>,
+    pub console: Option<PathBuf>,
     pub folders: HostFolders,
 }
 
@@ -84,6 +85,10 @@ pub async fn run(job: &Job, dir: &StateDir) -> Result<(), Failure> {
         LockError::File(error) => error.into(),
     })?;
     let reporter = Reporter::new();
+    reporter.show_at_console(&Settings {
+        console: job.console.clone(),
+        ..Settings::default()
+    });
     let mut runner = Runner {
         job,
         dir,

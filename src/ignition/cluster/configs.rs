@@ -121,6 +121,9 @@ impl<'a> Parts<'a> {
         let mut command = vec![binary.as_str(), "kubeadm", verb, "--config", KUBEADM_CONFIG];
         if role.runs_init() {
             command.extend(["--unless-running", ADMIN_KUBECONFIG]);
+        } else {
+            // On the first host, `start` writes kubeadm's failures there.
+            command.push("--console=/dev/console");
         }
         let unit = UnitFile::new(KUBEADM_SERVICE).set("ExecStart", unit_file::command(command)?);
         config.put_unit(KubeadmRecord::UNIT, unit.into_text())?;

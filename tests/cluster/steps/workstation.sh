@@ -29,22 +29,26 @@ describe_the_cluster() {
     tutorial manifests
     sed "s/ETCD_VERSION/$(etcd_version)/" "$here/kubeadm.yaml" >>"$desk/kubeadm.yaml"
     serve_downloads
+    download_from_the_switch "$desk/base.ign"
 }
 
 etcd_version() {
     "$kubernetes/etcd" --version | sed -n 's/^etcd Version: //p'
 }
 
-# The base's downloads come from the switch instead, under the same names.
+# What the example bases download, under the same names.
 serve_downloads() {
-    local url=http://${address[switch]}:8080 programs=downloads/release/v$version/bin/linux/amd64 plugins
+    local programs=downloads/release/v$version/bin/linux/amd64 plugins
     mkdir -p "$programs"
     ln -s "$kubernetes"/{kubeadm,kubelet} "$programs"
-    plugins=downloads/$(grep -o 'containernetworking/[^"]*' "$desk/base.ign")
+    plugins=downloads/$(grep -o 'containernetworking/[^"]*' "$source_folder/ignition/kubeadm-flatcar.ign")
     mkdir -p "${plugins%/*}"
     tar -C "$base_root/usr/lib/cni" -czf "$plugins" ./loopback
-    "$base_root/bin/busybox" httpd -f -p "${url#http://}" -h downloads &
-    sed -i -E "s#https://(dl.k8s.io|github.com)#$url#" "$desk/base.ign"
+    "$base_root/bin/busybox" httpd -f -p "${address[switch]}:8080" -h downloads &
+}
+
+download_from_the_switch() { # CONFIG
+    sed -i -E "s#https://(dl.k8s.io|github.com)#http://${address[switch]}:8080#" "$1"
 }
 
 start_waiting() {
