@@ -9,15 +9,35 @@ use crate::failure::Failure;
 use crate::redact::Redactor;
 use crate::text;
 
+/// Indentation can multiply a size by fifty.
+const LARGEST_INDENTED: usize = 4 << 20;
+
 /// Documents wait as compact JSON, which takes a tenth of the memory of a parsed tree.
 enum Content {
     Text(String),
+    /// Another program's text.
+    Log(String),
     Document(String),
     List(Vec<Outline>),
 }
 
+impl Content {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Text(text) | Self::Log(text) | Self::Document(text) => text.len(),
+            Self::List(objects) => objects.iter().map(Outline::bytes).sum(),
+        }
+    }
+}
+
 /// An object that the allow-list has been through.
 pub struct Outline(String);
+
+impl Outline {
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+}
 
 #[derive(Default)]
 pub struct Bundle {
@@ -33,6 +53,11 @@ impl Bundle {
     pub fn add_text(&mut self, name: &str, text: &str) {
         let text = self.redactor.hide_in_text(text);
         self.add(name, Content::Text(text));
+    }
+
+    pub fn add_log(&mut self, name: &str, text: &str) {
+        let text = self.redactor.hide_in_text(text);
+        self.add(name, Content::Log(text));
     }
 
     /// For a document that pilotlight made, whose fields need no allow-list.
@@ -65,6 +90,12 @@ impl Bundle {
     }
 
     pub fn write(mut self, mut archive: Archive) -> Result<Summary, Failure> {
+        if self.redactor.is_overfull() {
+            self.entries
+                .retain(|(_, content)| !matches!(content, Content::Log(_)));
+            self.gaps
+                .push("the logs: there are too many secrets to search them for each".into());
+        }
         let (listing, gaps) = (self.listing.join("\n"), self.gaps.join("\n"));
         self.add_text("files.txt", &(listing + "\n"));
         if !gaps.is_empty() {
@@ -85,13 +116,18 @@ impl Bundle {
     }
 
     fn scrubbed(&self, content: &Content) -> String {
+        let is_indented = content.bytes() <= LARGEST_INDENTED;
         let document = |json: &str| {
             let mut document: Value = serde_json::from_str(json).unwrap_or_default();
             self.redactor.scrub(&mut document);
-            format!("{document:#}")
+            if is_indented {
+                format!("{document:#}")
+            } else {
+                document.to_string()
+            }
         };
         match content {
-            Content::Text(text) => printable(&self.redactor.scrub_text(text)),
+            Content::Text(text) | Content::Log(text) => printable(&self.redactor.scrub_text(text)),
             Content::Document(json) => document(json) + "\n",
             Content::List(objects) => {
                 let items: Vec<String> = objects.iter().map(|item| document(&item.0)).collect();

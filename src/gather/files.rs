@@ -18,6 +18,8 @@ use crate::text;
 
 /// A larger file that is no manifest is a program or an image, not a credential.
 const MAX_CREDENTIAL_BYTES: usize = 1 << 20;
+/// A length takes more room than a short value, and every outline waits in memory.
+const MAX_OUTLINE_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Holds {
@@ -132,12 +134,24 @@ fn is_object(document: &Value) -> bool {
 fn add_objects(bundle: &mut Bundle, name: &str, text: &str) -> Result<(), String> {
     const NO_OBJECTS: &str = "it is not made of Kubernetes objects";
     let mut objects = Vec::new();
+    let mut bytes = 0;
     for document in manifest::documents(text) {
         match document.map_err(|problem| problem.to_string())? {
             (_, Value::Null) => {}
-            (_, object) if is_object(&object) => objects.push(bundle.outline(object)),
+            (_, object) if is_object(&object) => {
+                let outline = bundle.outline(object);
+                bytes += outline.bytes();
+                // The rest is still read, for its secrets.
+                objects.extend((bytes <= MAX_OUTLINE_BYTES).then_some(outline));
+            }
             _ => return Err(NO_OBJECTS.into()),
         }
+    }
+    if bytes > MAX_OUTLINE_BYTES {
+        return Err(format!(
+            "its outline takes over {} MiB",
+            MAX_OUTLINE_BYTES >> 20
+        ));
     }
     match <[_; 1]>::try_from(objects) {
         Ok([only]) => bundle.add_object(name, only),
@@ -152,8 +166,7 @@ fn add_report(bundle: &mut Bundle, name: &str, text: &str, holds: Holds) -> bool
     if !matches!(holds, Holds::State | Holds::Records) {
         return false;
     }
-    let document = serde_json::from_str::<Value>(text).ok();
-    match (holds, document.filter(|_| name.ends_with(".json"))) {
+    match (holds, serde_json::from_str::<Value>(text).ok()) {
         (Holds::State, Some(document)) if !is_object(&document) => bundle.add_own(name, document),
         (Holds::Records, Some(records)) if records.is_array() => {
             // `openshift-install analyze` looks for them under this name.

@@ -52,7 +52,7 @@ pub fn add_journals(bundle: &mut Bundle, journals: Vec<Journal>) {
     for (name, journal) in journals {
         match journal {
             Ok(text) if text.is_empty() => {}
-            Ok(text) => bundle.add_text(&format!("journal/{name}.log"), &text),
+            Ok(text) => bundle.add_log(&format!("journal/{name}.log"), &text),
             Err(cause) => bundle.gaps.push(format!("the journal: {cause}")),
         }
     }
@@ -75,7 +75,7 @@ pub fn add_containers(bundle: &mut Bundle, folder: &Path) {
             match pod_logs::tail(&run.path, TAIL_BYTES) {
                 Ok(lines) => {
                     let text: String = lines.iter().map(|line| dated(bundle, line)).collect();
-                    bundle.add_text(&format!("containers/{}", path.display()), &text);
+                    bundle.add_log(&format!("containers/{}", path.display()), &text);
                 }
                 Err(error) => bundle
                     .gaps

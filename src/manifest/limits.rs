@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::Problem;
 
 const MAX_DEPTH: usize = 128;
+const MAX_DEPENDENCIES: usize = 500_000;
 
 /// Keys count as values.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -66,6 +67,21 @@ pub fn check_depth(depth: usize) -> Result<(), Problem> {
     if depth > MAX_DEPTH {
         let cause = format!("it nests deeper than the limit of {MAX_DEPTH} levels");
         return Err(Problem::new(cause, "flatten the document"));
+    }
+    Ok(())
+}
+
+/// Takes the depends-on annotations of one file, each of which the plan will take apart.
+pub fn check_dependencies<'a>(
+    annotations: impl Iterator<Item = &'a String>,
+) -> Result<(), Problem> {
+    let references = annotations.flat_map(|list| list.split_terminator(','));
+    if references.count() > MAX_DEPENDENCIES {
+        let cause = format!("it declares more than the limit of {MAX_DEPENDENCIES} dependencies");
+        return Err(Problem::new(
+            cause,
+            "name only the objects that each one needs directly",
+        ));
     }
     Ok(())
 }

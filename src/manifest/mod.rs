@@ -110,7 +110,11 @@ impl ManifestFile {
                 return Self::broken(path, Problem::too_many_objects());
             }
         }
-        file
+        let annotations = file.objects.iter().map(|object| &object.depends_on);
+        match limits::check_dependencies(annotations) {
+            Ok(()) => file,
+            Err(problem) => Self::broken(path, problem),
+        }
     }
 
     pub fn broken(path: &Path, problem: Problem) -> Self {

@@ -131,6 +131,16 @@ fn limits_are_refused() {
         (r#"{"a":"#.repeat(100_000), "128"),
         (many, "100000"),
         (
+            CONFIG_MAP.replace(
+                "name: a",
+                &format!(
+                    "name: a, annotations: {{{DEPENDS_ON}: '{}'}}",
+                    "a,".repeat(500_001)
+                ),
+            ),
+            "500000 dependencies",
+        ),
+        (
             format!("{}1{}", r#"{"a":"#.repeat(129), "}".repeat(129)),
             "128",
         ),

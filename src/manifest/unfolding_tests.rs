@@ -43,6 +43,14 @@ fn list_with_long_names(random: &mut Rng, bytes: usize) -> String {
     format!(r#"{{"apiVersion": "{version}", "kind": "{kind}{suffix}", "items": [{items}]}}"#)
 }
 
+fn dependencies(_: &mut Rng, bytes: usize) -> String {
+    let names = (0..bytes / 90).map(|number| format!("/A/{number:x}"));
+    let list = names.collect::<Vec<_>>().join(",");
+    let metadata =
+        format!(r#"{{"generateName": "a", "annotations": {{"{DEPENDS_ON}": "{list}"}}}}"#);
+    format!(r#"{{"apiVersion": "v1", "kind": "A", "metadata": {metadata}}}"#).repeat(10)
+}
+
 fn aliases(random: &mut Rng, bytes: usize) -> String {
     let shared = match random.bool() {
         true => format!("\"{}\"", r"\0".repeat(some(random, bytes / 4))),
@@ -58,7 +66,13 @@ fn aliases(random: &mut Rng, bytes: usize) -> String {
 fn no_mutation_that_unfolds_is_read_beyond_the_limits() {
     let bytes = std::env::var("UNFOLD_BYTES").map_or(100_000, |bytes| bytes.parse().unwrap());
     let mut random = crate::mutation::random();
-    for generate in [large_object, many_documents, list_with_long_names, aliases] {
+    for generate in [
+        large_object,
+        many_documents,
+        list_with_long_names,
+        dependencies,
+        aliases,
+    ] {
         // The comment has JSON go through the YAML parser.
         let opening = ["", "#\n"][random.usize(..2)];
         let text = opening.to_string() + &generate(&mut random, bytes);

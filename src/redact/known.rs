@@ -1,11 +1,12 @@
 //! Values that are known to be secret, in each form in which they may be echoed.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use serde_json::Value;
 
+use super::fingerprints::Fingerprints;
 use crate::manifest::secrets::REDACTED;
 use crate::text;
 
@@ -18,15 +19,30 @@ const PIECE: usize = 48;
 
 #[derive(Default)]
 pub struct Known {
-    pieces: HashSet<Vec<u8>>,
-    /// Their lengths by their first bytes. There are few lengths, however many values start alike.
-    lengths: HashMap<[u8; SHORTEST], BTreeSet<usize>>,
+    pieces: Fingerprints,
+    /// A bit for each length of the pieces that start alike. There are few lengths, however many
+    /// pieces there are.
+    lengths: HashMap<u32, u128>,
+}
+
+/// Groups texts by their first bytes, in so few groups that the index stays small.
+fn group(text: &[u8]) -> Option<u32> {
+    const GROUPS: u32 = 262_139;
+    let first: [u8; SHORTEST] = *text.first_chunk()?;
+    Some(u32::from_le_bytes(first) % GROUPS)
 }
 
 impl Known {
+    pub fn is_full(&self) -> bool {
+        self.pieces.is_full()
+    }
+
     pub fn add(&mut self, value: &str) {
         let value = value.trim();
-        if value.len() < SHORTEST || ["true", "false", "null", REDACTED].contains(&value) {
+        if self.is_full()
+            || value.len() < SHORTEST
+            || value == REDACTED
+        {
             return;
         }
         self.insert(value);
@@ -59,9 +75,9 @@ impl Known {
                 form.ceil_char_boundary(PIECE)
             };
             let (piece, rest) = form.split_at(end);
-            if let Some(start) = piece.as_bytes().first_chunk() {
-                self.lengths.entry(*start).or_default().insert(piece.len());
-                self.pieces.insert(piece.into());
+            if let Some(group) = group(piece.as_bytes()) {
+                *self.lengths.entry(group).or_default() |= 1 << piece.len();
+                self.pieces.insert(piece.as_bytes());
             }
             form = rest;
         }
@@ -73,11 +89,12 @@ impl Known {
         let mut spans = Vec::new();
         for start in 0..bytes.len() {
             let rest = &bytes[start..];
-            let Some(lengths) = rest.first_chunk().and_then(|first| self.lengths.get(first)) else {
+            let Some(lengths) = group(rest).and_then(|group| self.lengths.get(&group)) else {
                 continue;
             };
-            let pieces = lengths.iter().map_while(|length| rest.get(..*length));
-            for piece in pieces.filter(|piece| self.pieces.contains(*piece)) {
+            let lengths = (SHORTEST..2 * PIECE).filter(|length| lengths & (1 << length) != 0);
+            let pieces = lengths.map_while(|length| rest.get(..length));
+            for piece in pieces.filter(|piece| self.pieces.contains(piece)) {
                 let end = start + piece.len();
                 let stands_alone = !is_in_word(start.wrapping_sub(1)) && !is_in_word(end);
                 if piece.len() >= DISTINCTIVE || stands_alone {

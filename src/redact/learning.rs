@@ -96,6 +96,10 @@ impl Redactor {
 
     /// Remembers a value that is secret as a whole, with its parts and what it decodes to.
     fn learn_value(&mut self, value: &str) {
+        // These are valid base64 too, and so would come back in through `decode`.
+        if ["true", "false", "null"].contains(&value.trim()) {
+            return;
+        }
         self.known.add(value);
         self.words.withhold(value);
         if value.contains(['\n', '{']) {

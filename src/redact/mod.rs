@@ -4,6 +4,7 @@
 //! lose what looks secret (`patterns`), what the objects and files show to be secret (`learning`,
 //! `known`), and the odd words of every value that the allow-list withheld (`words`).
 
+mod fingerprints;
 mod known;
 mod learning;
 mod outline;
@@ -55,6 +56,11 @@ impl Redactor {
     /// A name that is packed anyway need not be kept out of the logs.
     pub fn allow_name(&mut self, name: &str) {
         self.words.keep(name);
+    }
+
+    /// There were more secrets than it can remember, so the second step may miss some.
+    pub fn is_overfull(&self) -> bool {
+        self.known.is_full() || self.words.is_full()
     }
 
     /// The second step, for text.

@@ -1,9 +1,9 @@
 //! A program may print its arguments, variables or settings. So a word that looks generated, and
 //! that stands only in withheld values, is removed from the logs too.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
+use super::fingerprints::Fingerprints;
 use super::patterns::{looks_generated, runs};
 
 /// Longer ones are encoded data, which `patterns` knows by its look.
@@ -11,27 +11,29 @@ const LONGEST: usize = 256;
 
 #[derive(Default)]
 pub struct Words {
-    withheld: HashSet<String>,
-    kept: HashSet<String>,
+    withheld: Fingerprints,
+    kept: Fingerprints,
 }
 
 impl Words {
+    pub fn is_full(&self) -> bool {
+        self.withheld.is_full()
+    }
+
     pub fn withhold(&mut self, value: &str) {
         let is_path = value.starts_with('/') && !value.contains(char::is_whitespace);
         if !is_path {
-            let words = odd_words(value).map(|word| value[word].to_string());
-            self.withheld.extend(words);
+            odd_words(value).for_each(|word| self.withheld.insert(value[word].as_bytes()));
         }
     }
 
     pub fn keep(&mut self, value: &str) {
-        let words = odd_words(value).map(|word| value[word].to_string());
-        self.kept.extend(words);
+        odd_words(value).for_each(|word| self.kept.insert(value[word].as_bytes()));
     }
 
     pub fn find(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
         odd_words(text).filter(move |word| {
-            let word = &text[word.clone()];
+            let word = text[word.clone()].as_bytes();
             self.withheld.contains(word) && !self.kept.contains(word)
         })
     }

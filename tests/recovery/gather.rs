@@ -342,3 +342,62 @@ fn a_crash_can_be_read_from_the_flags_the_logs_and_the_records() {
         assert_eq!(serde_json::from_str::<Value>(text).unwrap(), records);
     }
 }
+
+#[test]
+fn a_value_that_a_typo_moved_into_a_key_reaches_no_sink() {
+    let host = host();
+    let write = |name: &str, kind: &str, rest: &str| {
+        let head = format!("apiVersion: v1\nkind: {kind}\nmetadata: {{name: typo-{name}}}");
+        host.write_manifest(&format!("{name}.yaml"), format!("{head}\n{rest}\n"));
+    };
+    write("colon", "Secret", "stringData: {password:canary1}");
+    write("equals", "Secret", "stringData: {password=canary2}");
+    write("comma", "Secret", "stringData: {password: abcd,canary3}");
+    write("map", "ConfigMap", "data: {password:canary4}");
+    write(
+        "unknown",
+        "ServiceAccount",
+        "secrets: [{name: a, token:canary5}]",
+    );
+    let container = "{name: a, image: a, env: [{name: PASSWORD=canary6}]}";
+    write(
+        "variable",
+        "PodTemplate",
+        &format!("template: {{spec: {{containers: [{container}]}}}}"),
+    );
+
+    let mut agent = start_until(&host, "rejected");
+    agent.until("each has its outcome", || {
+        let objects = &host.state_file("progress.json")["objects"];
+        objects["rejected"] == 4 && objects["done"] == 2
+    });
+    let mut sinks = gather(&host, &[]);
+    for command in [
+        "status --all",
+        "doctor -o json",
+        "check assets -o json",
+        "recover reapply colon.yaml --dry-run",
+    ] {
+        let mut run = host.run(&command.split(' ').collect::<Vec<_>>());
+        run.wait();
+        sinks.insert(command.into(), run.stdout() + &run.stderr());
+    }
+    sinks.insert("start".into(), agent.stdout() + &agent.stderr());
+    for folder in [&host.state, &host.logs] {
+        for path in fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+        {
+            let text = fs::read_to_string(&path).unwrap_or_default();
+            sinks.insert(path.display().to_string(), text);
+        }
+    }
+    assert!(
+        sinks["start"].contains("password:[redacted]"),
+        "{}",
+        sinks["start"]
+    );
+    for (name, text) in sinks {
+        assert!(!text.contains("canary"), "{name}: {text}");
+    }
+}
