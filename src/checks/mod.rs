@@ -3,6 +3,8 @@
 //! `preview` chooses and orders the checks. Each other file judges one subject.
 
 mod foresight;
+mod ignition;
+mod ignition_fit;
 pub mod images;
 pub mod kubeconfig;
 mod kubelet;
@@ -18,11 +20,12 @@ pub mod static_pods;
 mod templates;
 pub mod tls;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::config::Validation;
-use crate::diagnosis::Cause;
 use crate::repair;
+pub use ignition::CarriedAssets;
+pub use ignition_fit::Fit;
 pub use preview::Preview;
 
 /// The defaults are those of a run.
@@ -32,14 +35,4 @@ pub struct Options {
     pub validate: Validation,
     /// Folders that the run will apply besides manifests/.
     pub extra_manifests: Vec<PathBuf>,
-}
-
-/// Whether a run would stop or hang at this. A field that is merely dropped does neither.
-pub fn stops_or_hangs(cause: &Cause) -> bool {
-    cause.stops_start || (cause.is_error() && cause.id != "field-unknown")
-}
-
-/// What a run would meet in an asset or manifest folder.
-pub fn offline(path: &Path) -> Vec<Cause> {
-    Preview::of(path, &Options::default()).report.findings
 }

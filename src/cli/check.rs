@@ -4,12 +4,14 @@ use super::output::{self, Output};
 use crate::checks::{Options, Preview};
 use crate::config::Validation;
 use crate::failure::Failure;
+use crate::ignition::inspect;
 use crate::repair;
 
 const EXAMPLES: &str = "\
 Examples:
   pilotlight check ./assets              everything that start will use
   pilotlight check ./manifests --plan    every object, in the order of applying
+  pilotlight check bootstrap.ign         the assets inside an Ignition config
   pilotlight check ./assets -o json | jq -r '.findings[].id'
 
 Exits 3 if it finds an error. It asks no host, cluster or registry.";
@@ -18,7 +20,7 @@ Exits 3 if it finds an error. It asks no host, cluster or registry.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// An asset folder, a folder of manifests, or one file
+    /// An asset folder, a folder of manifests, one file, or an Ignition config
     path: PathBuf,
 
     /// List every object of the plan
@@ -43,7 +45,11 @@ pub async fn run(args: Args) -> Result<(), Failure> {
         validate: args.validate,
         ..Options::default()
     };
-    let preview = Preview::of(&args.path, &options);
+    let preview = if inspect::is_config(&args.path) {
+        inspect::check(&args.path, &options)
+    } else {
+        Preview::of(&args.path, &options)
+    };
     if args.output.is_json() {
         output::json(preview.json())?;
     } else if args.plan {

@@ -163,7 +163,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
                 workers: worker,
             };
             refuse_to_embed(&folder, &manifests)?;
-            super::ignition::check_assets(&manifests)?;
+            super::ignition::check_assets(&manifests, &Default::default())?;
             let mut notes =
                 cluster::create(&folder, &hosts, &manifests, &recipe.into_recipe()?).await?;
             notes.push(format!(

@@ -4,12 +4,14 @@ use std::path::{Path, PathBuf};
 use clap::{Args as _, FromArgMatches};
 
 use super::{flags, output, start};
+use crate::checks::{Options, Preview};
 use crate::config::DEFAULT_ASSET_DIR;
-use crate::diagnosis::Severity;
+use crate::diagnosis::{Cause, Severity};
 use crate::failure::Failure;
 use crate::host::files::{self, FileError};
 use crate::ignition::{self, HostPath, Images, Request, Start, StartFlags};
-use crate::{checks, csr, text};
+use crate::report::screen;
+use crate::{csr, text};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -81,7 +83,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     check_destination(args.to.as_deref())?;
     let start = read_start_flags(&args.start_flags)?;
     if let Some(assets) = &args.assets {
-        check_assets(assets)?;
+        check_assets(assets, &start.check_options())?;
     }
     let binary = match args.binary {
         Some(path) => path,
@@ -89,7 +91,8 @@ pub async fn run(args: Args) -> Result<(), Failure> {
             std::env::current_exe().map_err(FileError::on("find", Path::new("/proc/self/exe")))?
         }
     };
-    let generated = ignition::generate(&Request {
+    let embeds_binary = args.binary_url.is_none();
+    let request = Request {
         base: args.base,
         assets: args.assets,
         binary,
@@ -102,7 +105,11 @@ pub async fn run(args: Args) -> Result<(), Failure> {
             insecure_registries: args.insecure_registry,
         },
         start,
-    })?;
+    };
+    let mut findings = Vec::new();
+    let generated = ignition::generate(&request, &mut findings);
+    show(&findings);
+    let generated = generated?;
 
     match &args.to {
         Some(path) => files::write_durably(path, generated.json.as_bytes(), 0o600)?,
@@ -113,10 +120,19 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     }
     let size = text::size(generated.json.len() as u64);
     output::note(&format!(
-        "the config is {size}, in Ignition spec {}",
-        generated.spec_version
+        "the config is {size}, in Ignition spec {}, for {}",
+        generated.spec_version, generated.architecture
     ));
+    if embeds_binary && generated.json.len() > 1 << 20 {
+        output::note(
+            "it fits no user data, live ISO (256 KiB) or vSphere Secret (1 MiB): see --binary-url",
+        );
+    }
     Ok(())
+}
+
+fn show(findings: &[Cause]) {
+    screen::render(findings).lines().for_each(output::note);
 }
 
 /// `start` without this machine's variables, which do not travel with the config.
@@ -166,12 +182,10 @@ fn read_start_flags(flags: &[String]) -> Result<Start, Failure> {
     })
 }
 
-pub(super) fn check_assets(folder: &Path) -> Result<(), Failure> {
-    let mut findings = checks::offline(folder);
+pub(super) fn check_assets(folder: &Path, options: &Options) -> Result<(), Failure> {
+    let mut findings = Preview::of(folder, options).report.findings;
     findings.retain(|finding| finding.severity <= Severity::Warning);
-    crate::report::screen::render(&findings)
-        .lines()
-        .for_each(output::note);
+    show(&findings);
     match findings.iter().filter(|finding| finding.is_error()).count() {
         0 => Ok(()),
         errors => {

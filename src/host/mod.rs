@@ -5,6 +5,7 @@ pub mod changes;
 pub mod files;
 pub mod identity;
 pub mod manifests;
+pub mod mirror;
 pub mod pod_logs;
 pub mod probes;
 pub mod process;

@@ -46,7 +46,7 @@ impl Config {
         }
     }
 
-    pub fn parse(origin: &Path, bytes: &[u8]) -> Result<Self, Failure> {
+    pub fn read(origin: &Path, bytes: &[u8]) -> Result<Self, Failure> {
         let mut config = Self::empty();
         config.origin = origin.display().to_string();
         config.root =
@@ -55,7 +55,13 @@ impl Config {
         for list in [FILES, FOLDERS, LINKS, UNITS] {
             config.check_shape(&list)?;
         }
-        if config.root["ignition"]["config"]["replace"]["source"].is_string() {
+        Ok(config)
+    }
+
+    /// Reads a config that is to be added to.
+    pub fn parse(origin: &Path, bytes: &[u8]) -> Result<Self, Failure> {
+        let config = Self::read(origin, bytes)?;
+        if config.is_replaced() {
             return Err(config
                 .refuse(
                     "it has ignition.config.replace, so Ignition would ignore all that is added",
@@ -91,7 +97,7 @@ impl Config {
         let Some(version) = self.root["ignition"]["version"].as_str() else {
             return Err(self
                 .refuse("it has no ignition.version, so it is not an Ignition config")
-                .with_fix("give --base a config such as the installer's bootstrap.ign"));
+                .with_fix("give a config such as the installer's bootstrap.ign"));
         };
         let minor = version
             .trim_end_matches("-experimental")
@@ -153,6 +159,14 @@ impl Config {
         !self.root["ignition"]["config"]["merge"].list().is_empty()
     }
 
+    pub fn is_replaced(&self) -> bool {
+        self.root["ignition"]["config"]["replace"]["source"].is_string()
+    }
+
+    pub fn kernel_arguments(&self) -> Vec<String> {
+        self.root["kernelArguments"]["shouldExist"].texts()
+    }
+
     fn entries(&self, list: &List) -> &[Value] {
         self.root[list.section][list.name].list()
     }
@@ -174,8 +188,12 @@ impl Config {
         );
     }
 
+    pub fn files(&self) -> &[Value] {
+        self.entries(&FILES)
+    }
+
     pub fn file_paths(&self) -> impl Iterator<Item = &str> {
-        self.entries(&FILES).iter().map(|file| file["path"].text())
+        self.files().iter().map(|file| file["path"].text())
     }
 
     pub fn has_file(&self, path: &str) -> bool {
@@ -185,14 +203,10 @@ impl Config {
     /// The text of a file as Ignition would write it, appended parts included.
     pub fn file_text(&self, path: &str) -> Result<String, Failure> {
         let file = self.find(&FILES, path).unwrap_or(&Value::Null);
-        std::iter::once(&file["contents"])
-            .chain(file["append"].list())
-            .map(contents::read_text)
-            .collect::<Result<String, _>>()
-            .map_err(|cause| {
-                self.refuse(format!("cannot read {path}: {cause}"))
-                    .with_fix("embed that file in the config, as a data URL")
-            })
+        contents::read_text(file).map_err(|cause| {
+            self.refuse(format!("cannot read {path}: {cause}"))
+                .with_fix("embed that file in the config, as a data URL")
+        })
     }
 
     /// Gives a file other text. Its mode, its owner and all else about it stay.

@@ -12,8 +12,22 @@ use serde_json::{Value, json};
 use crate::json::Lenient;
 use crate::text;
 
-/// Only scripts and settings are read back out of a config.
+/// For scripts and settings.
 const LARGEST_TEXT: u64 = 8 << 20;
+
+/// Why a file cannot be read back out of a config. It quotes nothing.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Unreadable {
+    #[error("it is fetched from a URL at boot")]
+    Remote,
+    #[error("it unpacks to more than the limit")]
+    TooLarge,
+    #[error("it is not UTF-8 text")]
+    NotText,
+    /// Ignition will fail on it too.
+    #[error("{0}")]
+    Damaged(&'static str),
+}
 
 /// Embeds the bytes, compressed if that makes them smaller.
 pub fn inline(bytes: &[u8]) -> Value {
@@ -43,42 +57,44 @@ fn gzip(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
     encoder.finish()
 }
 
-/// The text that `contents` embeds. An error says why not, and quotes nothing.
-pub fn read_text(contents: &Value) -> Result<String, &'static str> {
-    let bytes = match contents["source"].text() {
-        "" => return Ok(String::new()),
-        source => decode_data_url(source)?,
-    };
-    let bytes = match contents["compression"].text() {
-        "" => bytes,
-        "gzip" => gunzip(&bytes)?,
-        _ => return Err("its compression is not gzip"),
-    };
-    String::from_utf8(bytes).map_err(|_| "it is not UTF-8 text")
+pub fn read_text(file: &Value) -> Result<String, Unreadable> {
+    String::from_utf8(read_file(file, LARGEST_TEXT)?).map_err(|_| Unreadable::NotText)
 }
 
-fn decode_data_url(source: &str) -> Result<Vec<u8>, &'static str> {
-    let url = source
-        .strip_prefix("data:")
-        .ok_or("it is fetched from a URL at boot")?;
-    let (media_type, data) = url.split_once(',').ok_or("its data URL has no comma")?;
+/// The bytes that Ignition would write for an entry of `storage.files`, appended parts included.
+pub fn read_file(file: &Value, limit: u64) -> Result<Vec<u8>, Unreadable> {
+    let mut bytes = Vec::new();
+    for part in std::iter::once(&file["contents"]).chain(file["append"].list()) {
+        let data = match part["source"].text() {
+            "" => continue,
+            source => decode_data_url(source)?,
+        };
+        match part["compression"].text() {
+            "" => bytes.extend(data),
+            "gzip" => {
+                let mut unpacked = MultiGzDecoder::new(&data[..]).take(limit + 1);
+                let read = unpacked.read_to_end(&mut bytes);
+                read.map_err(|_| Unreadable::Damaged("its gzip data is damaged"))?;
+            }
+            _ => return Err(Unreadable::Damaged("its compression is not gzip")),
+        }
+        if bytes.len() as u64 > limit {
+            return Err(Unreadable::TooLarge);
+        }
+    }
+    Ok(bytes)
+}
+
+fn decode_data_url(source: &str) -> Result<Vec<u8>, Unreadable> {
+    let url = source.strip_prefix("data:").ok_or(Unreadable::Remote)?;
+    let parts = url.split_once(',');
+    let (media_type, data) = parts.ok_or(Unreadable::Damaged("its data URL has no comma"))?;
     let data: Vec<u8> = percent_encoding::percent_decode_str(data).collect();
     if !media_type.ends_with(";base64") {
         return Ok(data);
     }
-    STANDARD.decode(data).map_err(|_| "its base64 is damaged")
-}
-
-fn gunzip(packed: &[u8]) -> Result<Vec<u8>, &'static str> {
-    let mut bytes = Vec::new();
-    MultiGzDecoder::new(packed)
-        .take(LARGEST_TEXT + 1)
-        .read_to_end(&mut bytes)
-        .map_err(|_| "its gzip data is damaged")?;
-    if bytes.len() as u64 > LARGEST_TEXT {
-        return Err("it unpacks to more than 8 MiB");
-    }
-    Ok(bytes)
+    let decoded = STANDARD.decode(data);
+    decoded.map_err(|_| Unreadable::Damaged("its base64 is damaged"))
 }
 
 #[cfg(test)]
@@ -90,7 +106,7 @@ mod tests {
         for (text, compression) in [("short".to_string(), ""), ("long ".repeat(99), "gzip")] {
             let contents = inline(text.as_bytes());
             assert_eq!(contents["compression"], compression);
-            assert_eq!(read_text(&contents), Ok(text));
+            assert_eq!(read_text(&json!({ "contents": contents })), Ok(text));
         }
     }
 
@@ -100,13 +116,19 @@ mod tests {
             "data:,a%20b+",
             "data:text/plain;charset=utf-8;base64,YSBiKw==",
         ] {
-            assert_eq!(read_text(&json!({ "source": source })).unwrap(), "a b+");
+            assert_eq!(
+                read_text(&json!({ "contents": { "source": source } })).unwrap(),
+                "a b+"
+            );
         }
     }
 
     #[test]
     fn a_gzip_bomb_is_refused() {
         let bomb = inline(&vec![b'a'; LARGEST_TEXT as usize + 1]);
-        assert_eq!(read_text(&bomb), Err("it unpacks to more than 8 MiB"));
+        assert_eq!(
+            read_text(&json!({ "contents": bomb })),
+            Err(Unreadable::TooLarge)
+        );
     }
 }

@@ -7,6 +7,7 @@ mod config;
 mod contents;
 mod host_path;
 mod images;
+pub mod inspect;
 mod openshift;
 mod start_flags;
 mod unit_file;
@@ -20,6 +21,9 @@ pub use host_path::HostPath;
 pub use images::Images;
 pub use start_flags::{Start, StartFlags};
 
+use crate::checks::Fit;
+use crate::config::OPENSHIFT_ASSET_DIR;
+use crate::diagnosis::{Cause, Severity};
 use crate::failure::Failure;
 use crate::host::files::{self, FileError};
 use crate::text;
@@ -39,14 +43,18 @@ pub struct Request {
 pub struct Generated {
     pub json: String,
     pub spec_version: String,
+    /// That of the binary.
+    pub architecture: &'static str,
     /// What the user should know about it, a line each.
     pub notes: Vec<String>,
 }
 
 /// Equal input gives equal bytes, and a config that is fed back as the base comes out unchanged.
-pub fn generate(request: &Request) -> Result<Generated, Failure> {
-    let mut config = match &request.base {
-        Some(path) => Config::parse(path, &read(path)?)?,
+/// `findings` gains what the user should see, also if the config is then refused.
+pub fn generate(request: &Request, findings: &mut Vec<Cause>) -> Result<Generated, Failure> {
+    let base = request.base.as_deref().map(read).transpose()?;
+    let mut config = match request.base.as_ref().zip(base.as_ref()) {
+        Some((path, bytes)) => Config::parse(path, bytes)?,
         None => Config::empty(),
     };
     let mut notes = Vec::new();
@@ -54,16 +62,19 @@ pub fn generate(request: &Request) -> Result<Generated, Failure> {
         notes.push("the configs that the base merges were not read; at boot they win".into());
     }
 
-    let unit = if openshift::is_bootstrap_config(&config) {
+    let (unit, asset_folder) = if openshift::is_bootstrap_config(&config) {
         notes.extend(openshift::take_over(&mut config, request)?);
-        openshift::BOOTKUBE_UNIT
+        (openshift::BOOTKUBE_UNIT, Path::new(OPENSHIFT_ASSET_DIR))
     } else {
         // Under OpenShift a unit of its own approves nodes, with or without --approve-csrs.
         request.start.settings.require_approver()?;
         units::add_service(&mut config, &request.binary_path, &request.start)?;
         notes.extend(add_assets(&mut config, request)?);
-        units::MAIN_UNIT
+        (units::MAIN_UNIT, &*request.start.settings.asset_dir)
     };
+    if base.is_some() {
+        check_carried_assets(&config, asset_folder, request, findings)?;
+    }
     notes.extend(
         request
             .images
@@ -72,13 +83,51 @@ pub fn generate(request: &Request) -> Result<Generated, Failure> {
     units::add_catalog(&mut config, &request.binary_path)?;
     units::add_login_hint(&mut config, &request.binary_path, unit)?;
     // Last, because compressing takes a moment and a refusal should not.
-    add_binary(&mut config, request)?;
+    let architecture = add_binary(&mut config, request)?;
 
+    let json = config.to_json();
+    let fit = Fit {
+        install_config: &inspect::install_config(&config, asset_folder),
+        kernel_arguments: &config.kernel_arguments(),
+        architecture,
+        embeds_binary: request.binary_url.is_none(),
+        base_bytes: base.unwrap_or_default().len() as u64,
+        bytes: json.len() as u64,
+    };
+    findings.extend(fit.warnings());
     Ok(Generated {
-        json: config.to_json(),
+        json,
+        architecture,
         spec_version: config.version().to_string(),
         notes,
     })
+}
+
+fn check_carried_assets(
+    config: &Config,
+    folder: &Path,
+    request: &Request,
+    findings: &mut Vec<Cause>,
+) -> Result<(), Failure> {
+    let Some(preview) = inspect::preview(config, folder, &request.start.check_options()) else {
+        return Ok(());
+    };
+    // The warnings on --assets have been given already, with their paths on this machine.
+    let least = match request.assets {
+        Some(_) => Severity::Error,
+        None => Severity::Unchecked,
+    };
+    let all = preview.report.findings.into_iter();
+    findings.extend(all.filter(|finding| finding.severity <= least));
+    match findings.iter().filter(|finding| finding.is_error()).count() {
+        0 => Ok(()),
+        errors => {
+            let errors = text::count(errors, "error");
+            Err(config
+                .refuse(format!("{errors} in its assets; nothing was written"))
+                .with_fix("correct what is listed above at its source, and make the base again"))
+        }
+    }
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, Failure> {
@@ -104,12 +153,14 @@ fn add_assets(config: &mut Config, request: &Request) -> Result<Option<String>, 
     Ok((!assets.left_out.is_empty()).then_some(note))
 }
 
-fn add_binary(config: &mut Config, request: &Request) -> Result<(), Failure> {
+/// Returns its architecture.
+fn add_binary(config: &mut Config, request: &Request) -> Result<&'static str, Failure> {
     let bytes = read(&request.binary)?;
-    binary::require_static(&request.binary, &bytes)?;
+    let architecture = binary::require_static(&request.binary, &bytes)?;
     let contents = match &request.binary_url {
         Some(url) => binary::referenced(url, &bytes, config.minor_version())?,
         None => binary::embedded(&bytes),
     };
-    config.put_file(request.binary_path.as_str(), 0o755, contents)
+    config.put_file(request.binary_path.as_str(), 0o755, contents)?;
+    Ok(architecture)
 }

@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use super::host_path::HostPath;
+use crate::checks::Options;
 use crate::config::Settings;
 use crate::failure::Failure;
 
@@ -18,6 +19,15 @@ pub struct Start {
 impl Start {
     pub fn asset_folder(&self) -> Result<HostPath, Failure> {
         folder("--asset-dir", &self.settings.asset_dir)
+    }
+
+    /// With these, `check` calls an error only what would stop or hang this run.
+    pub fn check_options(&self) -> Options {
+        Options {
+            repair: self.settings.apply.repair,
+            validate: self.settings.apply.validate,
+            ..Options::default()
+        }
     }
 }
 

@@ -39,10 +39,7 @@ impl Known {
 
     pub fn add(&mut self, value: &str) {
         let value = value.trim();
-        if self.is_full()
-            || value.len() < SHORTEST
-            || value == REDACTED
-        {
+        if self.is_full() || value.len() < SHORTEST || value == REDACTED {
             return;
         }
         self.insert(value);

@@ -135,7 +135,7 @@ pub fn static_program() -> Vec<u8> {
 
 pub const SECRET: &str = "hunter2-do-not-print";
 
-const KUBECONFIG: &str = "\
+pub const KUBECONFIG: &str = "\
 apiVersion: v1
 kind: Config
 current-context: admin

@@ -1,0 +1,144 @@
+//! Whether a config with pilotlight in it fits the cluster that it is for. No I/O.
+
+use serde_json::Value;
+
+use crate::diagnosis::Cause;
+use crate::text;
+
+pub struct Fit<'a> {
+    /// Null if the config holds none.
+    pub install_config: &'a Value,
+    /// Those that the config itself adds.
+    pub kernel_arguments: &'a [String],
+    /// Of the binary, as Kubernetes names it.
+    pub architecture: &'a str,
+    pub embeds_binary: bool,
+    pub base_bytes: u64,
+    pub bytes: u64,
+}
+
+/// What takes a config on a platform, by the platform's key in the install-config.
+struct Carrier {
+    platform: &'static str,
+    name: &'static str,
+    bytes: u64,
+    /// Where the config is too large for it, installs pass a pointer config instead.
+    has_way_around: bool,
+}
+
+const CARRIERS: [Carrier; 5] = [
+    Carrier::user_data("aws", "AWS user data", 16 << 10),
+    Carrier::user_data("azure", "Azure custom data", 65_535),
+    Carrier::user_data("gcp", "a GCP metadata value", 256 << 10),
+    // The limit is on its base64.
+    Carrier::user_data("openstack", "OpenStack user data", 65_535 / 4 * 3),
+    Carrier {
+        platform: "vsphere",
+        name: "the Secret in which the installer passes it to vSphere",
+        bytes: 1 << 20,
+        has_way_around: false,
+    },
+];
+
+impl Carrier {
+    const fn user_data(platform: &'static str, name: &'static str, bytes: u64) -> Self {
+        Self {
+            platform,
+            name,
+            bytes,
+            has_way_around: true,
+        }
+    }
+}
+
+impl Fit<'_> {
+    pub fn warnings(&self) -> Vec<Cause> {
+        let warnings = [self.architecture(), self.fips(), self.size()];
+        warnings.into_iter().flatten().collect()
+    }
+
+    /// The bootstrap node has the architecture of the masters.
+    fn architecture(&self) -> Option<Cause> {
+        let wanted = self.install_config["controlPlane"]["architecture"].as_str()?;
+        let summary = "the binary's architecture is not the cluster's, so it will not run";
+        let finding = Cause::warning("architecture-differs", summary)
+            .because(format!("the binary is for {}", self.architecture))
+            .because(format!("controlPlane.architecture is {wanted}"))
+            .with_fix(format!("give --binary the pilotlight for {wanted}"));
+        (!wanted.is_empty() && wanted != self.architecture).then_some(finding)
+    }
+
+    fn fips(&self) -> Option<Cause> {
+        let evidence = if self.install_config["fips"] == true {
+            "the install-config has fips: true"
+        } else if self.kernel_arguments.iter().any(|word| word == "fips=1") {
+            "the config adds the kernel argument fips=1"
+        } else {
+            return None;
+        };
+        let summary = "FIPS mode is on, and pilotlight's cryptography is not FIPS-validated";
+        let finding = Cause::warning("fips-unvalidated", summary).because(evidence);
+        Some(finding.with_fix("if the bootstrap node must comply too, use the base as it is"))
+    }
+
+    fn size(&self) -> Option<Cause> {
+        let platforms = &self.install_config["platform"];
+        let mut carriers = CARRIERS.iter();
+        let carrier = carriers.find(|carrier| platforms.get(carrier.platform).is_some())?;
+        let goes_around_already = carrier.has_way_around && self.base_bytes > carrier.bytes;
+        if self.bytes <= carrier.bytes || goes_around_already {
+            return None;
+        }
+        let (size, limit) = (text::size(self.bytes), text::size(carrier.bytes));
+        let fix = if self.embeds_binary {
+            "have the host fetch the binary with --binary-url, or serve the config from a URL"
+        } else {
+            "serve the config from a URL, and boot with one that points to it"
+        };
+        let finding = Cause::warning(
+            "config-too-large",
+            "the config outgrows its platform's limit",
+        )
+        .because(format!("it is {size}, and {} holds {limit}", carrier.name));
+        Some(finding.with_fix(fix))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_misfit_is_named_and_a_fitting_config_is_not() {
+        const MB: u64 = 1_000_000;
+        let on = |platform: &str| json!({"platform": {platform: {}}});
+        let pool = |architecture| json!({"controlPlane": {"architecture": architecture}});
+        let cases = [
+            (Value::Null, 0, 5 * MB, ""),
+            (pool("amd64"), 0, 0, ""),
+            (pool("arm64"), 0, 0, "architecture-differs"),
+            (json!({"compute": [{"architecture": "arm64"}]}), 0, 0, ""),
+            (json!({"fips": false}), 0, 0, ""),
+            (json!({"fips": true}), 0, 0, "fips-unvalidated"),
+            (on("vsphere"), 0, MB, ""),
+            (on("vsphere"), 5 * MB, 5 * MB, "config-too-large"),
+            (on("gcp"), MB / 5, 5 * MB, "config-too-large"),
+            (on("aws"), MB / 5, 5 * MB, ""),
+            (on("none"), 0, 5 * MB, ""),
+        ];
+        for (install_config, base_bytes, bytes, expected) in cases {
+            let fit = Fit {
+                install_config: &install_config,
+                kernel_arguments: &[],
+                architecture: "amd64",
+                embeds_binary: true,
+                base_bytes,
+                bytes,
+            };
+            let ids: Vec<_> = fit.warnings().into_iter().map(|found| found.id).collect();
+            assert_eq!(ids.concat(), expected, "{install_config}");
+        }
+    }
+}
