@@ -119,6 +119,20 @@ fn each_shape_calls_pilotlight_with_the_same_arguments_and_host_paths() {
 }
 
 #[test]
+fn the_scripts_exit_trap_records_pilotlights_last_words_and_not_those_of_its_gathering() {
+    let library = r#"
+        journalctl() { [[ $1 == --identifier=pilotlight ]] && echo "the cause" || echo gathering; }
+        get_error_info() { printf -v "$2" %s "$(journalctl --unit=bootkube)"; }
+        on_exit() { local line message; get_error_info line message; record service-end "$message"; }
+        trap on_exit EXIT
+        set -euoE"#;
+    let script = FUNCTION.replacen("set -euoE", library, 1);
+    let bootkube = Bootkube::run(&script, &[], &[("STATUS", "3")]);
+    assert_eq!(bootkube.calls_of("service-end"), ["the cause"]);
+    assert!(bootkube.status == Some(3) && bootkube.made("gathered"));
+}
+
+#[test]
 fn bootstrap_in_place_keeps_its_empty_list_and_its_second_call() {
     let bootkube = Bootkube::run(FUNCTION, &[], &[("IN_PLACE", "true")]);
     assert!(bootkube.calls[0].contains(&"--required-pods=".to_string()));

@@ -13,6 +13,18 @@ const BEGIN: &str = "# pilotlight stands in for this call:";
 const ORIGINAL: &str = "#|";
 const END: &str = "# End of pilotlight's change.";
 
+/// A failed script gathers evidence, and then its exit trap records the unit's last three lines,
+/// which `openshift-install analyze` shows. This has the trap take pilotlight's three instead.
+const ON_FAILURE: [&str; 7] = [
+    "    pilotlight_status=$?",
+    "    get_error_info() {",
+    r#"        printf -v "$1" %s "$(caller 1)""#,
+    r#"        printf -v "$2" %s "$(journalctl --identifier=pilotlight --lines=3 --output=cat)""#,
+    "    }",
+    r#"    (exit "$pilotlight_status")"#,
+    "}",
+];
+
 pub struct StandIn<'a> {
     pub binary: &'a HostPath,
     /// The user's flags, each of which replaces the script's flag of that name.
@@ -113,7 +125,8 @@ fn replacement(original: &str, stand_in: &StandIn) -> Result<String, String> {
         let words: Vec<String> = flag.words().iter().map(|word| bash_word(word)).collect();
         lines.push(format!("    {} \\", words.join(" ")));
     }
-    lines.push("    --parent-service bootkube".to_string());
+    lines.push("    --parent-service bootkube || {".to_string());
+    lines.extend(ON_FAILURE.map(String::from));
     lines.push(END.to_string());
 
     let indent: String = original
