@@ -32,6 +32,10 @@ pub struct Settings {
     #[arg(long, value_name = "DIR")]
     pub logs_dir: Option<PathBuf>,
 
+    /// Where the kubelet keeps the containers' logs [default: /var/log/pods]
+    #[arg(long, value_name = "DIR")]
+    pub pod_logs_dir: Option<PathBuf>,
+
     /// While stuck, also leave the cause in this service's record (bootkube)
     #[arg(long, value_name = "NAME", value_parser = super::values::service_name)]
     pub parent_service: Option<String>,
@@ -224,6 +228,7 @@ impl Settings {
             .into_iter()
             .chain(images)
             .chain(&mut self.logs_dir)
+            .chain(&mut self.pod_logs_dir)
             .chain(&mut self.images.authfile)
         {
             if let Ok(absolute) = std::path::absolute(&path) {
@@ -268,6 +273,11 @@ impl Settings {
                 .is_some_and(|found| value.as_ref().is_none_or(|wanted| wanted == found)),
             None => node.has_master_role(),
         }
+    }
+
+    pub fn pod_logs_folder(&self) -> PathBuf {
+        let usual = || crate::host::pod_logs::FOLDER.into();
+        self.pod_logs_dir.clone().unwrap_or_else(usual)
     }
 
     pub fn logs_folder(&self) -> PathBuf {

@@ -15,6 +15,7 @@ use crate::cluster::views::Node;
 use crate::cluster::{Api, ApiError, CSRS, NODES, Query};
 use crate::csr::{Outcome, Request};
 use crate::diagnosis::{Cause, Report};
+use crate::handoff::ThisHost;
 use crate::json::Lenient;
 
 pub struct Joining {
@@ -66,6 +67,11 @@ async fn read_nodes(api: &Api, run: &RunFacts) -> Result<Nodes, ApiError> {
         });
     };
     Query::at(NODES).list(api, add).await?;
+    if run.state.settings.throwaway {
+        // It carries the masters' label, and does not count.
+        let this_host = ThisHost::find(&run.state.settings);
+        nodes.all.retain(|seen| !this_host.is(&seen.node));
+    }
     // OpenShift's comes from the release image, and not from the manifests.
     if !run.is_openshift && nodes.masters(run).any(SeenNode::misses_network) {
         nodes.has_network_plugin = Some(has_network_plugin(api).await?);

@@ -96,8 +96,11 @@ pub struct Container {
 
 impl Machine {
     pub async fn probe(settings: &Settings, agent_unit: Option<&str>) -> Self {
-        let folders = (settings.pod_manifest_path.clone(), pod_logs::FOLDER);
-        let files = off_thread(move || Self::read(&folders.0, Path::new(folders.1)));
+        let folders = (
+            settings.pod_manifest_path.clone(),
+            settings.pod_logs_folder(),
+        );
+        let files = off_thread(move || Self::read(&folders.0, &folders.1));
         let mut names = [&[KUBELET][..], &RUNTIME_UNITS, &ETCD_UNITS].concat();
         names.extend(agent_unit);
         let (mut machine, units) = tokio::join!(files, systemd::units(&names, DEADLINE / 2));

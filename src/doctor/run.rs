@@ -60,8 +60,10 @@ impl RunFacts {
     }
 
     pub fn of_agent(dir: &StateDir, state: State, progress: Progress) -> Self {
-        let topology = Topology::read(state.settings.assets());
-        let is_openshift = topology != Ok(Topology::Plain);
+        let assets = state.settings.assets();
+        let topology = state.topology.or_else(|| Topology::read(assets).ok());
+        let replicas = topology.and_then(Topology::masters);
+        let is_openshift = replicas.is_some() || assets.is_openshift();
         let clients = if is_openshift {
             ["oc", "kubectl"]
         } else {
@@ -80,7 +82,7 @@ impl RunFacts {
             is_alive: true,
             no_state: None,
             is_openshift,
-            replicas: topology.ok().and_then(Topology::masters),
+            replicas,
             kubeadm,
             awaits_kubeadm,
             client: installed.unwrap_or(clients[0].into()),
@@ -199,6 +201,10 @@ impl RunFacts {
                 .with_fix(format!(
                     "add {host} to NO_PROXY in the agent's unit, and restart it"
                 )),
+            // Such as an etcd member that the cluster still needs.
+            None if obstacle.severity <= Severity::Warning && !obstacle.fix.0.is_empty() => {
+                return Some(obstacle.clone());
+            }
             None if obstacle.fix.0.is_empty() => {
                 let summary = "the agent is held up, though the API answers";
                 Cause::warning("agent-waiting", summary)
@@ -230,12 +236,21 @@ impl RunFacts {
     /// What only the agent or kubeadm was there to see, such as a field that the server dropped.
     /// Whatever else the agent has noted is probed afresh.
     pub fn remembered(&self) -> Vec<Cause> {
-        let open = self.progress.causes.iter().filter(|_| self.is_alive);
-        let of_objects = open.chain(&self.progress.warnings).filter(|cause| {
-            matches!(cause.subject, Subject::Object(_)) && cause.severity == Severity::Warning
+        let open = self.progress.causes.iter().filter(|cause| {
+            let is_the_approvers = matches!(cause.subject, Subject::Object(_));
+            self.is_alive && is_the_approvers && cause.severity == Severity::Warning
         });
+        let is_dialled = |cause: &&Cause| matches!(cause.subject, Subject::Address(_));
+        let past = self
+            .progress
+            .warnings
+            .iter()
+            .filter(|cause| !is_dialled(cause));
         let kubeadms = self.kubeadm.as_ref().and_then(KubeadmRecord::cause);
-        kubeadms.into_iter().chain(of_objects.cloned()).collect()
+        kubeadms
+            .into_iter()
+            .chain(open.chain(past).cloned())
+            .collect()
     }
 }
 

@@ -90,14 +90,14 @@ fn installed_units(listing: &str, now: Duration) -> Vec<Unit> {
     listing.split("\n\n").filter_map(unit).collect()
 }
 
-/// The last lines of a unit in this boot, with those of systemd about it.
+/// The last lines of a unit, with those of systemd about it.
 pub async fn recent_lines(unit: &str, deadline: Duration) -> Result<Vec<Line>, String> {
-    // No filter by priority: klog writes to stderr, which is filed as information.
+    // No filter by priority: klog writes to stderr, which is filed as information. Nor by
+    // boot: where systemd runs in a container, a sandboxed unit sees another boot ID than journald.
     let arguments = [
         "--no-pager",
         "--quiet",
         "--all",
-        "--boot",
         "--lines=600",
         "--output=json",
         "--output-fields=MESSAGE",

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{Seek, SeekFrom, Write};
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -16,7 +17,7 @@ fn container_log(name: &str, restarts: u32, offset: u64, lines: &str) -> PathBuf
     fs::create_dir_all(&folder).unwrap();
     let mut file = File::create(folder.join(format!("{restarts}.log"))).unwrap();
     file.seek(SeekFrom::Start(offset)).unwrap();
-    for line in lines.lines() {
+    for line in ["", "starting"].into_iter().chain(lines.lines()) {
         writeln!(file, "{} stderr F {line}", jiff::Timestamp::now()).unwrap();
     }
     folder
@@ -87,8 +88,14 @@ fn etcd_is_blamed_and_not_the_api_server_that_misses_it() {
         let dark = host_with_logs();
         let missed = "F0102 1:2 1 instance.go:3] Error creating leases: context deadline exceeded";
         container_log("kube-apiserver", 6, 0, missed);
+        let _runtime = UnixListener::bind(dark.host.root().join("crio.sock")).unwrap();
+        let _kubelet = idle_kubelet(&dark.host);
         let _agent = dark.start();
-        doctor(&dark.host).expect("error", "container-crashing", &["--etcd-servers"]);
+        doctor_finds(&dark.host, "container-crashing").expect(
+            "error",
+            "container-crashing",
+            &["--etcd-servers"],
+        );
 
         let alarm = r#"{"level":"warn","msg":"alarm raised","alarm":"NOSPACE"}"#;
         container_log("etcd", 0, 0, alarm);

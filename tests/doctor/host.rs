@@ -3,7 +3,6 @@
 use std::fs;
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
-use std::process::Command;
 
 use serde_json::json;
 
@@ -63,12 +62,7 @@ fn a_runtime_and_a_kubelet_that_are_down_are_named() {
         let socket = UnixListener::bind(host.root().join("crio.sock")).unwrap();
         assert_eq!(doctor(host).errors(), ["kubelet-down"]);
 
-        // A real kubelet, which stays up for as long as it waits to read its configuration.
-        let config = host.root().join("kubelet.yaml");
-        shell(&format!("mkfifo '{}'", config.display()));
-        let mut command = Command::new(lab::program("kubelet"));
-        command.arg("--config").arg(config);
-        let mut kubelet = lab::Run::spawn(command);
+        let mut kubelet = idle_kubelet(host);
         assert_eq!(
             doctor_until(host, |found| found.is_fine("kubelet")).errors(),
             ["api-down"]

@@ -91,6 +91,15 @@ impl Dark {
     }
 }
 
+/// A real kubelet, which stays up for as long as it waits to read its configuration.
+pub fn idle_kubelet(host: &Host) -> Run {
+    let config = host.root().join("kubelet.yaml");
+    shell(&format!("mkfifo '{}'", config.display()));
+    let mut command = Command::new(lab::program("kubelet"));
+    command.arg("--config").arg(config);
+    Run::spawn(command)
+}
+
 /// Valid between these days, counted from now.
 pub fn valid(from: i32, to: i32) -> Subject {
     let day = |offset: i32| match offset {
