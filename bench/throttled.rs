@@ -9,7 +9,7 @@ use lab::{Cluster, Host};
 use crate::measure::{self, Sample};
 
 pub const OBJECTS: usize = 2000;
-/// The server refuses some writes even at the last of these, so a higher one cannot be the best.
+/// Up to one more than the server has seats for.
 const FIXED: [usize; 4] = [1, 2, 3, 4];
 
 pub struct Throttled {
