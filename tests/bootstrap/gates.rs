@@ -88,12 +88,15 @@ fn the_gates_are_checked_again_after_the_delay() {
     run.wait_for_output("m0");
 
     scene.cluster.patch_status(&master, readiness(true));
-    run.wait_for_output("Gate delay waits");
-    scene.cluster.patch_status(&master, readiness(false));
-    run.until("the masters' gate has closed again", || {
+    let is_closed = |name: &str| {
         closed_gates(&scene.host)
             .iter()
-            .any(|gate| gate["name"] == "masters")
+            .any(|gate| gate["name"] == name)
+    };
+    run.until("the delay has begun", || is_closed("delay"));
+    scene.cluster.patch_status(&master, readiness(false));
+    run.until("the masters' gate has closed again", || {
+        is_closed("masters")
     });
     scene.assert_holds_back(&mut run);
 

@@ -1,6 +1,7 @@
 //! Plays systemd: starts the agent again whenever it fails, and kills it when the plan says so.
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,7 @@ enum Slot {
 pub struct Agents<'a> {
     plan: &'a Plan,
     command: Box<dyn Fn() -> Command + Send + 'a>,
+    state_file: PathBuf,
     slots: Vec<Slot>,
     rng: Rng,
     random_kills_left: u32,
@@ -35,12 +37,17 @@ pub struct Agents<'a> {
 }
 
 impl<'a> Agents<'a> {
-    pub fn new(plan: &'a Plan, command: impl Fn() -> Command + Send + 'a) -> Agents<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        state: &Path,
+        command: impl Fn() -> Command + Send + 'a,
+    ) -> Agents<'a> {
         let mut rng = plan.rng("kills");
         let count = if plan.has(Fault::TwoAgents) { 2 } else { 1 };
         Agents {
             plan,
             command: Box::new(command),
+            state_file: state.join("state.json"),
             slots: (0..count).map(|_| Slot::Due(Instant::now())).collect(),
             random_kills_left: if plan.has(Fault::KillAtRandom) {
                 rng.u32(2..10)
@@ -70,10 +77,21 @@ impl<'a> Agents<'a> {
             if is_new && (is_chosen || self.plan.has(Fault::KillAtEveryStep)) {
                 self.kill();
             }
+            if is_new && self.plan.has(Fault::DamagedState) && self.rng.bool() {
+                self.kill();
+                self.damage_state();
+            }
         }
         for index in 0..self.slots.len() {
             let slot = std::mem::replace(&mut self.slots[index], Slot::Succeeded);
             self.slots[index] = self.advance(slot);
+        }
+    }
+
+    /// Still JSON, so that the observer can go on reading it.
+    fn damage_state(&self) {
+        if self.state_file.exists() {
+            std::fs::write(&self.state_file, "{}").unwrap();
         }
     }
 
@@ -162,6 +180,7 @@ impl<'a> Agents<'a> {
             (Fault::KillAtEveryStep, "(killed)"),
             (Fault::KillAtRandom, "(killed)"),
             (Fault::KillAtOneStep, "(killed)"),
+            (Fault::DamagedState, "is damaged"),
             (Fault::JournaldGone, "journald is gone"),
         ];
         for (fault, trace) in traces {

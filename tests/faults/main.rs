@@ -13,6 +13,7 @@ mod disk;
 mod network;
 mod observer;
 mod plan;
+mod temptation;
 mod trial;
 mod world;
 

@@ -7,6 +7,7 @@ use fastrand::Rng;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
+    Undisturbed,
     KillAtEveryStep,
     KillAtOneStep,
     KillAtRandom,
@@ -19,13 +20,32 @@ pub enum Fault {
     ReadOnlyDisk,
     JournaldGone,
     TwoAgents,
+    OwnNode,
+    MasterFails,
+    FewerMasters,
+    DataLoss,
+    DeletedObject,
+    SwappedFolder,
+    SlowWriter,
+    ForeignKey,
+    DamagedState,
     ClockJump,
 }
 
 use Fault::*;
 
+impl Fault {
+    /// Nothing may be torn down between its strike and its healing.
+    pub fn forbids_teardown(self) -> bool {
+        matches!(
+            self,
+            MasterFails | FewerMasters | SwappedFolder | SlowWriter
+        )
+    }
+}
+
 /// Seeds take these in turn.
-pub const FAULTS: [Fault; 13] = [
+pub const FAULTS: [Fault; 22] = [
     KillAtEveryStep,
     KillAtOneStep,
     KillAtRandom,
@@ -38,6 +58,15 @@ pub const FAULTS: [Fault; 13] = [
     ReadOnlyDisk,
     JournaldGone,
     TwoAgents,
+    OwnNode,
+    MasterFails,
+    FewerMasters,
+    DataLoss,
+    DeletedObject,
+    SwappedFolder,
+    SlowWriter,
+    ForeignKey,
+    DamagedState,
     ClockJump,
 ];
 
@@ -67,7 +96,7 @@ pub struct Plan {
 impl Plan {
     pub fn undisturbed() -> Plan {
         Plan {
-            faults: Vec::new(),
+            faults: vec![Undisturbed],
             new_crd: false,
             tear_down_early: false,
             ..Plan::for_seed(0)
@@ -110,6 +139,42 @@ impl Plan {
             steps.insert(heal + 1, Step::LetItWork);
         }
 
+        // These need their moment, and would be harmless at any other.
+        use Step::*;
+        match main {
+            MasterFails => {
+                steps = vec![
+                    LetItWork,
+                    MasterReady,
+                    MasterReady,
+                    Strike,
+                    CreateNamespace,
+                    Heal,
+                ]
+            }
+            FewerMasters | SwappedFolder | SlowWriter => {
+                steps = vec![
+                    LetItWork,
+                    CreateNamespace,
+                    Strike,
+                    MasterReady,
+                    MasterReady,
+                    Heal,
+                ];
+            }
+            DataLoss | DeletedObject => {
+                steps = vec![
+                    LetItWork,
+                    Strike,
+                    Heal,
+                    CreateNamespace,
+                    MasterReady,
+                    MasterReady,
+                ];
+            }
+            _ => {}
+        }
+
         let mut pause =
             |step| Duration::from_millis(rng.u64(..150) + if step == Step::Heal { 200 } else { 0 });
         let steps = steps.into_iter().map(|step| (pause(step), step)).collect();
@@ -117,7 +182,7 @@ impl Plan {
             seed,
             faults,
             steps,
-            tear_down_early: rng.u8(..4) == 0,
+            tear_down_early: rng.u8(..4) == 0 && !main.forbids_teardown(),
             new_crd: rng.u8(..8) == 0,
         }
     }

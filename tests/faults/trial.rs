@@ -17,6 +17,7 @@ use crate::disk::Disk;
 use crate::network::{self, Network};
 use crate::observer::Observer;
 use crate::plan::{Fault, Plan, Step};
+use crate::temptation::Temptation;
 use crate::world::World;
 
 /// Short, so that a kill lands close behind the step that caused it.
@@ -32,7 +33,9 @@ struct Trial<'a> {
     world: &'a World<'a>,
     disk: Option<&'a Disk>,
     clock: Option<&'a Clock>,
+    temptation: Temptation<'a>,
     agents: Mutex<Agents<'a>>,
+    is_teardown_forbidden: AtomicBool,
     gates_may_hold: AtomicBool,
     is_abandoned: AtomicBool,
 }
@@ -52,7 +55,9 @@ pub fn run(cluster: &Cluster, plan: &Plan) -> Outcome {
         world: &world,
         disk: disk.as_ref(),
         clock: clock.as_ref(),
-        agents: Mutex::new(Agents::new(plan, || {
+        temptation: Temptation::prepare(plan, &world),
+        is_teardown_forbidden: AtomicBool::new(plan.faults[0].forbids_teardown()),
+        agents: Mutex::new(Agents::new(plan, &world.host.state, || {
             agent_command(plan, &world, clock.as_ref())
         })),
         gates_may_hold: AtomicBool::new(false),
@@ -67,7 +72,8 @@ pub fn run(cluster: &Cluster, plan: &Plan) -> Outcome {
         clock
             .iter()
             .for_each(|clock| clock.assert_was_seen(&world.host));
-        world.assert_invariants(&trial.agents().output);
+        trial.temptation.assert_resisted(&trial.agents().output);
+        world.assert_invariants(plan, &trial.agents().output);
         world.stored()
     }));
     let mut agents = trial.agents();
@@ -89,7 +95,12 @@ pub fn run(cluster: &Cluster, plan: &Plan) -> Outcome {
 
 fn agent_command(plan: &Plan, world: &World, clock: Option<&Clock>) -> Command {
     let flags = [
-        "--masters=2",
+        // A number would be a person's word, which overrules the file.
+        if plan.has(Fault::FewerMasters) {
+            "--masters=all"
+        } else {
+            "--masters=2"
+        },
         "--probe-masters=off",
         "--report-complete",
         "--tear-down-delay=50ms",
@@ -148,6 +159,10 @@ impl<'a> Trial<'a> {
                 !is_over || self.gates_may_hold.load(SeqCst),
                 "teardown came before the gates held"
             );
+            assert!(
+                !is_over || !self.is_teardown_forbidden.load(SeqCst),
+                "teardown came while the fault lasted"
+            );
             if has_succeeded {
                 return;
             }
@@ -179,6 +194,7 @@ impl<'a> Trial<'a> {
     }
 
     fn strike(&self) {
+        self.temptation.strike();
         for fault in &self.plan.faults {
             match fault {
                 Fault::ApiRestart => self.world.cluster.api_server.kill(),
@@ -200,6 +216,8 @@ impl<'a> Trial<'a> {
     }
 
     fn heal(&self) {
+        self.is_teardown_forbidden.store(false, SeqCst);
+        self.temptation.heal();
         let cluster = self.world.cluster;
         for fault in &self.plan.faults {
             match fault {

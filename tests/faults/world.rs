@@ -10,7 +10,7 @@ use lab::objects::{
 use lab::{Cluster, Host};
 use serde_json::{Value, json};
 
-use crate::plan::Plan;
+use crate::plan::{Fault, Plan};
 
 const SHARED_GROUP: &str = "shared.example.com";
 const PASSWORD: &str = "correct-horse-battery";
@@ -40,6 +40,7 @@ impl<'a> World<'a> {
         for marker in markers() {
             cluster.delete(&marker);
         }
+        cluster.delete(&lab::objects::cluster_config(1));
         if !cluster.has(&crd(SHARED_GROUP)) {
             cluster.create(&crd(SHARED_GROUP));
         }
@@ -61,7 +62,9 @@ impl<'a> World<'a> {
             host,
         };
         world.write_manifests(plan);
-        world.add_live_objects();
+        if !plan.has(Fault::DataLoss) {
+            world.add_live_objects();
+        }
         world
     }
 
@@ -89,6 +92,12 @@ impl<'a> World<'a> {
         self.add("00-namespace", &[namespace(&own)]);
         self.add("10-early", &maps(&own));
         self.add("10-late", &maps(&later));
+        for folder in ["one", "two"] {
+            let metadata = json!({"generateName": "job-", "namespace": own});
+            let job = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+            self.host
+                .write_manifest(&format!("{folder}/15-job.yaml"), job);
+        }
         self.add("20-secret", &[secret(&own, "login", PASSWORD)]);
         self.add(
             "30-plain",
@@ -156,7 +165,7 @@ impl<'a> World<'a> {
         Value::Object(self.objects.iter().map(essence).collect())
     }
 
-    pub fn assert_invariants(&self, agents_output: &str) {
+    pub fn assert_invariants(&self, plan: &Plan, agents_output: &str) {
         for before in &self.live_before {
             assert_eq!(&self.live(before), before, "a live object was written to");
         }
@@ -165,7 +174,8 @@ impl<'a> World<'a> {
         let markers = markers();
         let [success, finished, complete] = markers.each_ref().map(revision);
         assert!(
-            self.masters.iter().all(|master| revision(master) < success),
+            plan.has(Fault::MasterFails)
+                || self.masters.iter().all(|master| revision(master) < success),
             "success came before the gates held"
         );
         assert!(
@@ -178,6 +188,12 @@ impl<'a> World<'a> {
             success < finished && finished < complete,
             "the reports are out of order"
         );
+
+        let maps = self
+            .cluster
+            .list(&format!("/api/v1/namespaces/{}/configmaps", self.host.user));
+        let jobs = maps.iter().filter(|map| name_of(map).starts_with("job-"));
+        assert_eq!(jobs.count(), 2, "objects with generated names");
 
         let pods: Vec<_> = self
             .host
