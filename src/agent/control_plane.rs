@@ -248,7 +248,6 @@ pub fn pods_to_stop(state: &State) -> Vec<PathBuf> {
 
 /// Whether a teardown, if one began, has got as far as removing anything.
 pub fn files(state: &State) -> Files {
-    let exist = |records: &[Installed]| records.iter().all(|record| record.path.is_file());
     let are_all_there = match state.shape() {
         Shape::Stays => true,
         Shape::Throwaway => state.retired.is_none() && retirement::has_all_pods(&state.settings),
@@ -261,7 +260,15 @@ pub fn files(state: &State) -> Files {
                 .iter()
                 .all(|(_, installed)| installed.is_file())
         }
-        Shape::Temporary { .. } => !state.installed.is_empty() && exist(&state.installed),
+        Shape::Temporary { .. } => {
+            // Pods go first, so a secret that is gone says nothing while they are all there.
+            let has_pods = state.installed.iter().any(|record| record.pod.is_some());
+            let mut first_to_go = state
+                .installed
+                .iter()
+                .filter(|record| record.pod.is_some() == has_pods);
+            !state.installed.is_empty() && first_to_go.all(|record| record.path.is_file())
+        }
     };
     if are_all_there {
         Files::AllThere

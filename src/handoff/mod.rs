@@ -129,8 +129,17 @@ impl<'a> Handoff<'a> {
     }
 
     async fn ask_etcd(&self, pods: &[PathBuf], requirements: &Requirements) -> Result<(), Cause> {
+        let shape = self.store.state().shape();
+        if shape == Shape::Throwaway && pods.is_empty() {
+            let folder = self.settings.pod_manifest_path.display();
+            let summary = format!(
+                "{folder} holds no static pod of kubeadm's, so its etcd member cannot be found"
+            );
+            return Err(Cause::warning("etcd-unasked", summary)
+                .with_fix("give --pod-manifest-path the kubelet's folder"));
+        }
         // Its operator retires the member, and bootstrap-in-place carries the data over.
-        if requirements.is_openshift {
+        if requirements.is_openshift && shape != Shape::Throwaway {
             return Ok(());
         }
         let masters = self.watches.iter().flat_map(Watches::masters);
@@ -138,7 +147,6 @@ impl<'a> Handoff<'a> {
         let Some(survey) = etcd::survey(self.settings, pods, &addresses, &[]).await? else {
             return Ok(());
         };
-        let shape = self.store.state().shape();
         match shape {
             Shape::Throwaway => survey.membership.may_retire_ours(requirements.masters),
             _ => survey.membership.may_stop_ours(),
@@ -287,8 +295,4 @@ impl<'a> Handoff<'a> {
 
 fn all_hold(gates: &[Gate]) -> bool {
     gates.iter().all(|gate| gate.holds)
-}
-
-pub fn is_master(node: &serde_json::Value) -> bool {
-    crate::cluster::views::Node::of(node).has_master_role()
 }

@@ -50,6 +50,7 @@ impl Telling {
             };
             notices.push(gate_notice(gate).after(grace));
         }
+        crate::trace::debug(|| format!("gates: {gates:?}; masters: {:?}", self.remarks));
         self.reporter.observe(Source::Gates, notices);
         self.shown.clone_from(&gates);
 

@@ -55,6 +55,7 @@ fn while_nothing_is_removed_the_gates_must_hold_again() {
             scene.static_pod(),
             scene.put("c.yaml", scene.config_map("c")),
         );
+        fs::remove_file(scene.host.secrets.join("ca.crt")).unwrap();
         let master = scene.add_node("m0", "master", false);
 
         let mut run = scene.host.start(&[NO_PROBE, "--masters=1"]);
