@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 
+use crate::apply::StoredNames;
+use crate::cluster::discovery::Discovery;
 use crate::cluster::{Api, Query, kubeconfig};
 use crate::host::manifests::Manifests;
 use crate::json::Lenient;
@@ -92,12 +94,34 @@ pub async fn unconfirmed(state: &State) -> Vec<String> {
             && api.get("/api").await.is_ok()
         {
             let found = search(&api, steps.into_iter()).await;
-            steps = [found.absent, found.unknown].concat();
+            steps = found.unknown;
+            let (names, discovery) = (StoredNames::for_steps(&plan.steps), Discovery::new(&api));
+            for step in found.absent {
+                if !has_older_name(&api, &discovery, &names, step).await {
+                    steps.push(step);
+                }
+            }
             break;
         }
     }
     names.extend(steps.iter().map(|step| step.id.to_string()));
     names
+}
+
+/// An object with `generateName` keeps the name that it was stored under when its file is edited.
+async fn has_older_name(
+    api: &Api,
+    discovery: &Discovery,
+    names: &StoredNames,
+    step: &Step,
+) -> bool {
+    let resolved = discovery
+        .resolve(&step.object.api_version, &step.id.kind.kind)
+        .await;
+    let Ok(Some(resource)) = resolved else {
+        return false;
+    };
+    matches!(names.find(api, &resource, &step.id).await, Ok(Some(_)))
 }
 
 pub fn apply_command<'a>(files: impl Iterator<Item = &'a Path>) -> String {

@@ -41,7 +41,7 @@ use crate::plan::Step;
 use crate::report::{Event, Kind, Notice, Reporter};
 use crate::state::progress::Counts;
 pub use controls::Controls;
-use generated::StoredNames;
+pub use generated::StoredNames;
 use publishing::Publisher;
 use readiness::Readiness;
 use schedule::{ObjectState, Schedule};

@@ -85,11 +85,16 @@ fn assets_may_lack_the_folder_but_not_lose_it() {
 #[test]
 fn a_teardown_by_hand_counts_the_files_against_the_cluster() {
     let scene = Scene::for_start();
-    scene.put("old.yaml", scene.config_map("old"));
+    let job = |step: &str| {
+        let metadata = json!({"generateName": "job-", "namespace": scene.namespace});
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"step": step}})
+    };
+    scene.put("job.yaml", job("first"));
     scene
         .host
         .start(&[NO_PROBE])
         .wait_for_output("Applied the manifests");
+    scene.put("job.yaml", job("edited"));
     scene.put("new.yaml", scene.config_map("new"));
 
     let mut teardown = scene.host.run(&["recover", "teardown", "--yes"]);
