@@ -238,7 +238,8 @@ impl RunFacts {
     pub fn remembered(&self) -> Vec<Cause> {
         let open = self.progress.causes.iter().filter(|cause| {
             let is_the_approvers = matches!(cause.subject, Subject::Object(_));
-            self.is_alive && is_the_approvers && cause.severity == Severity::Warning
+            let is_of_etcd = matches!(cause.subject, Subject::EtcdMember(_));
+            self.is_alive && (is_of_etcd || is_the_approvers && cause.severity == Severity::Warning)
         });
         let is_dialled = |cause: &&Cause| matches!(cause.subject, Subject::Address(_));
         let past = self

@@ -49,9 +49,7 @@ impl Membership {
             return Err(Cause::warning("etcd-member-down", summary)
                 .about(Subject::EtcdMember(name.into()))
                 .with_evidence(self.troubles().map(|(_, trouble)| trouble))
-                .with_fix(format!(
-                    "bring back etcd on {name}, or remove that member with etcdctl"
-                )));
+                .with_fix(bring_back(name)));
         }
         let needed = masters.max(1);
         if self.peers.len() < needed {
@@ -63,6 +61,17 @@ impl Membership {
                 .with_command("on each master", "pilotlight status"));
         }
         Ok(())
+    }
+
+    /// A learner is left out: it is part of every join.
+    pub fn voters_down(&self) -> impl Iterator<Item = Cause> {
+        self.voters().filter_map(|Peer { name, health, .. }| {
+            let summary = format!("the etcd member {name} is not healthy");
+            let cause = Cause::error("etcd-member-down", summary)
+                .about(Subject::EtcdMember(name.clone()))
+                .because(health.clone().err()?);
+            Some(cause.with_fix(bring_back(name)))
+        })
     }
 
     fn voters(&self) -> impl Iterator<Item = &Peer> {
@@ -79,6 +88,10 @@ impl Membership {
             Some((peer.name.as_str(), format!("{}: {trouble}", peer.name)))
         })
     }
+}
+
+fn bring_back(name: &str) -> String {
+    format!("bring back etcd on {name}, or remove that member with etcdctl")
 }
 
 /// In order. Each can be done twice without harm, and is stored once it is done.
@@ -158,6 +171,13 @@ mod tests {
         for (includes_ours, peers, expected) in cases {
             let verdict = membership(includes_ours, peers).may_stop_ours();
             assert_eq!(verdict.is_ok(), expected, "{includes_ours} {peers}");
+        }
+    }
+
+    #[test]
+    fn only_voters_that_are_down_are_named() {
+        for (peers, down) in [("hh", 0), ("hl", 0), ("hdd", 2)] {
+            assert_eq!(membership(true, peers).voters_down().count(), down);
         }
     }
 

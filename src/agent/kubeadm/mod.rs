@@ -1,9 +1,9 @@
 //! Runs `kubeadm init` or `kubeadm join` until it succeeds. Nothing is ever reset.
 
+mod follow;
 mod leftovers;
 mod output;
 
-use std::convert::Infallible;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -19,8 +19,9 @@ use crate::failure::Failure;
 use crate::host::files::{self, FileError};
 use crate::json::Lenient;
 use crate::report::{Kind, Notice, Reporter};
-use crate::state::{KubeadmRecord, LockError, Phase, StateDir, Store};
+use crate::state::{KubeadmRecord, LockError, Phase, StateDir};
 use crate::{manifest, redact, text};
+pub use follow::follow;
 pub use leftovers::HostFolders;
 
 const LARGEST_CONFIG: u64 = 1 << 20;
@@ -57,20 +58,6 @@ pub struct Job {
     pub unless_running: Option<PathBuf>,
     pub console: Option<PathBuf>,
     pub folders: HostFolders,
-}
-
-/// For `start`: passes on what kubeadm, in its own unit, has failed at.
-pub async fn follow(settings: &Settings, store: &Store, reporter: &Reporter) -> Infallible {
-    if !settings.is_kubeadm() {
-        return std::future::pending().await;
-    }
-    loop {
-        report(
-            &KubeadmRecord::read(&store.dir).unwrap_or_default(),
-            reporter,
-        );
-        tokio::time::sleep(Duration::from_millis(500)).await;
-    }
 }
 
 fn report(record: &KubeadmRecord, reporter: &Reporter) {

@@ -68,6 +68,10 @@ fn explains(root: &Cause, symptom: &Cause) -> bool {
             id.starts_with("certificate-")
                 || (id == "path-wrong-certificate" && is_on_the_way(root, &symptom.subject))
         }
+        // kubeadm names a member after its Node.
+        "master-not-ready" => {
+            id == "etcd-member-down" && root.subject.name() == symptom.subject.name()
+        }
         "kubeconfig-refused" => id.starts_with("certificate-"),
         "container-crashing" if symptom.case == DEPENDENT => {
             let is_alike = id == "container-crashing" && root.case == DEPENDENT;

@@ -31,7 +31,7 @@ step start_etcd_on master-3
 step it_hands_off bootstrap
 step it_was_killed_at_each_step
 step waiting_ends_well
-step waiting_shows 'no longer.*etcd'
+step waiting_shows 'No longer so: .*etcd member'
 step the_bootstrap_host_is_retired
 step no_secret_is_in_a_journal
 

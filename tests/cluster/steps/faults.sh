@@ -71,8 +71,9 @@ start_etcd_on() { # HOST
 }
 
 our_member_stays_and_the_cause_is_named() { # HOST-THAT-IS-DOWN
-    wait_until status_shows bootstrap "etcd[^.;]* $1"
-    wait_until waiting_shows "etcd[^.;]* $1"
+    wait_until status_shows bootstrap "etcd member $1 is not healthy"
+    wait_until waiting_shows "etcd member $1 is not healthy"
+    expect_part "doctor" "$(pilotlight_on bootstrap doctor)" etcd-member-down
     pilotlight_on bootstrap status --all >"$logs/status-with-a-member-down.txt"
     expect "retired" "$(jq --raw-output '.retired // "nothing"' bootstrap/var/lib/pilotlight/state.json)" nothing
     expect "etcd's members" "$(etcd_members bootstrap)" "bootstrap ${masters[*]}"

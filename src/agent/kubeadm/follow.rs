@@ -1,0 +1,51 @@
+//! For `start`: what is wrong with kubeadm, which runs in a unit of its own, or with its etcd.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use crate::agent::retirement;
+use crate::config::Settings;
+use crate::diagnosis::Source;
+use crate::handoff::etcd;
+use crate::report::{Kind, Notice, Reporter};
+use crate::state::{KubeadmRecord, Phase, Store};
+
+const READ_EVERY: Duration = Duration::from_millis(500);
+const ASK_ETCD_EVERY: Duration = Duration::from_secs(3);
+/// A join that resumes restarts its member.
+const MEMBER_GRACE: Duration = Duration::from_secs(30);
+
+pub async fn follow(settings: &Settings, store: &Store, reporter: &Reporter) -> Infallible {
+    if !settings.is_kubeadm() {
+        return std::future::pending().await;
+    }
+    let (mut members, mut asked) = (Vec::new(), Instant::now());
+    loop {
+        let phase = store.state().phase;
+        if !(Phase::Applying..Phase::TearingDown).contains(&phase) {
+            members.clear();
+        } else if asked.elapsed() >= ASK_ETCD_EVERY {
+            members = members_down(settings).await;
+            asked = Instant::now();
+        }
+        let failure = KubeadmRecord::read(&store.dir).and_then(|record| record.cause());
+        let failure = failure.map(|cause| Notice::of(Kind::Finding, cause));
+        let notices = failure.into_iter().chain(members.iter().cloned());
+        reporter.observe(Source::Kubeadm, notices.collect());
+        sleep(READ_EVERY).await;
+    }
+}
+
+/// A master's API server and kubelet lean on its own member, so the gates see only the symptoms.
+async fn members_down(settings: &Settings) -> Vec<Notice> {
+    let pods = retirement::pods(settings);
+    let Ok(Some(survey)) = etcd::survey(settings, &pods, &[], &[]).await else {
+        return Vec::new();
+    };
+    let causes = survey.membership.voters_down();
+    causes
+        .map(|cause| Notice::of(Kind::Finding, cause).after(MEMBER_GRACE))
+        .collect()
+}
