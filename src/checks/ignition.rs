@@ -58,6 +58,15 @@ impl CarriedAssets {
             findings.extend(several_objects(&preview.plan));
         }
         preview.report.add(findings);
+        // Under OpenShift the static pods are rendered at boot, so nothing is known of them yet.
+        for (subject, folder) in [
+            ("static pods", "bootstrap-manifests"),
+            ("certificates", "tls"),
+        ] {
+            if !self.files.keys().any(|name| name.starts_with(folder)) {
+                preview.report.fine.retain(|fine| *fine != subject);
+            }
+        }
         preview
     }
 

@@ -81,6 +81,11 @@ impl Config {
                 "if `>` emptied it, make it again; to change a config in place, use --to FILE",
             );
         }
+        if crate::manifest::decode(bytes).is_ok_and(|text| text.as_bytes() != bytes) {
+            return self
+                .refuse("it starts with a byte-order mark, which Ignition does not read")
+                .with_fix("save it as UTF-8 without one");
+        }
         let is_butane = bytes
             .split(|byte| *byte == b'\n')
             .any(|line| line.starts_with(b"variant:"));

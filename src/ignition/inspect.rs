@@ -29,8 +29,9 @@ pub fn is_config(path: &Path) -> bool {
         kind: Option<IgnoredAny>,
     }
     let has_its_keys = |bytes: Vec<u8>| {
-        let keys = serde_json::from_slice::<Keys>(&bytes);
-        bytes.trim_ascii_start().starts_with(b"{") && keys.is_ok_and(|keys| keys.kind.is_none())
+        let text = manifest::decode(&bytes).unwrap_or_default();
+        let keys = serde_json::from_str::<Keys>(&text);
+        text.trim_start().starts_with('{') && keys.is_ok_and(|keys| keys.kind.is_none())
     };
     let has_its_name = path
         .extension()
@@ -117,6 +118,9 @@ pub fn preview(config: &Config, folder: &Path, options: &Options) -> Option<Prev
     }
     let folder = folder.to_path_buf();
     let mut preview = CarriedAssets { folder, files }.preview(options);
+    if !findings.is_empty() {
+        preview.report.fine.clear();
+    }
     preview.report.add(merged(findings));
     Some(preview)
 }

@@ -109,6 +109,7 @@ fn a_base_that_cannot_be_used_is_refused_by_name() {
         (format!("{{\n\"a\": \"{SECRET}\" x"), "line 2"),
         ("[".repeat(100_000), "not JSON"),
         ("variant: fcos\nversion: 1.4.0\n".into(), "Butane"),
+        (format!("\u{feff}{}", base("3.2.0")), "byte-order mark"),
         ("[]".into(), "no ignition.version"),
         (base("2.2.0").to_string(), "spec 2.2.0 is not supported"),
         (with("storage", json!(SECRET)), "storage is not an object"),

@@ -77,6 +77,10 @@ fn a_healthy_config_passes_under_any_name_and_with_many_files() {
     for name in ["bootstrap.ign", "config.json"] {
         let (status, json) = check(name, &config, &["-o", "json"]);
         assert_eq!((status, ids(&json)), (0, vec![]));
+        assert!(
+            !json.contains(r#""static pods""#),
+            "there are none to be fine"
+        );
         assert!(json.contains(r#""file": "/opt/openshift/openshift/1099.yaml""#));
     }
     assert!(!ignition(&config, &[]).stderr().contains("warning"));
