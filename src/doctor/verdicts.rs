@@ -13,7 +13,8 @@ pub fn add_host(scene: Scene, report: &mut Report) {
     report.checked("kubelet", services::kubelet(scene));
 
     let machine = scene.machine;
-    let troubles = [pod_starts::failures(scene), containers::crashes(scene)].concat();
+    let mut troubles = [pod_starts::failures(scene), containers::crashes(scene)].concat();
+    troubles.sort_by_key(|cause| !containers::carries_the_api(cause.subject.name()));
     if !troubles.is_empty() {
         report.fine.retain(|subject| *subject != "static pods");
     }

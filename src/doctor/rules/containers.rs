@@ -15,6 +15,9 @@ const LONG_LOOP: u32 = 6;
 /// A container that ran for longer was more likely stopped, as by a reboot, than broken.
 const SHORT_RUN: Duration = Duration::from_mins(10);
 
+/// Long enough for a program to read its flags and give up again.
+const ONE_TRY: Duration = Duration::from_secs(5);
+
 /// The case of a container that ends because something else does not answer.
 pub const DEPENDENT: &str = "dependent";
 
@@ -82,7 +85,10 @@ pub fn is_crashing(scene: Scene, container: &Container) -> bool {
     let has_given_up = log_lines::fatal(lines).is_some();
     let was_short = container.last_wrote < container.started + SHORT_RUN;
     match container.liveness {
-        Liveness::Running => container.restarts >= LOOP,
+        Liveness::Running => {
+            let is_in_a_try = scene.run.since(container.started) < ONE_TRY;
+            container.restarts >= LOOP || (has_given_up && is_in_a_try)
+        }
         Liveness::Ended if is_init(scene, container) => has_given_up || container.restarts >= LOOP,
         Liveness::Ended => has_given_up || (container.restarts > 0 && was_short),
         Liveness::Unknown => {
@@ -182,10 +188,10 @@ pub fn how_to_edit(cause: Cause, scene: Scene, file: &PodFile) -> Cause {
     match file.path.file_name().filter(|_| is_ours) {
         Some(name) => {
             let asset = state.settings.assets().static_pods().join(name);
-            let why = format!("to change the pod, edit {}", asset.display());
+            let why = format!("change the pod in {}; to install it", asset.display());
             cause.with_command(why, "pilotlight recover restart")
         }
-        None => cause.with_fix(format!("to change the pod, edit {}", file.path.display())),
+        None => cause.with_fix(format!("change the pod in {}", file.path.display())),
     }
 }
 

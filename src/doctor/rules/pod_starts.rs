@@ -101,9 +101,16 @@ pub fn failures(scene: Scene) -> Vec<Cause> {
 }
 
 fn failure(scene: Scene, file: &PodFile) -> Option<Cause> {
+    // A complaint is over once the file has changed, or a container of the pod has started.
+    let own = scene
+        .machine
+        .containers
+        .iter()
+        .filter(|one| one.pod == file.name);
+    let changed = own.map(|one| one.started).fold(file.written, Ord::max);
     let is_current = |line: &&Line| {
         let at = line.at.unwrap_or(scene.run.now);
-        at >= file.written && scene.run.since(at) < STILL_HOLDS
+        at >= changed && scene.run.since(at) < STILL_HOLDS
     };
     let journal = scene.machine.kubelet.journal.iter().filter(is_current);
     let lines: Vec<&str> = journal.map(|line| line.text.as_str()).collect();
@@ -115,6 +122,7 @@ fn failure(scene: Scene, file: &PodFile) -> Option<Cause> {
     // A back-off only repeats that there was a failure.
     let line = said.iter().rfind(|line| !line.contains("BackOff"));
     let quote = scene.quoter.quote(gist(line.or(said.last())?));
+    let quote = quote.replace(r#"\\\""#, "\"").replace(r#"\""#, "\"");
 
     let path = file.path.display().to_string();
     let name = if file.name.is_empty() {
@@ -135,18 +143,21 @@ fn failure(scene: Scene, file: &PodFile) -> Option<Cause> {
 
 /// A line that names no pod and no file may be about any.
 fn concerns(line: &str, file: &PodFile) -> bool {
-    let path = file.path.to_string_lossy();
-    let as_pod = [format!("/{}-", file.name), format!("\"{}-", file.name)];
     if line.contains("manifest file") {
         let ends_there = |rest: &str| !rest.starts_with(['.', '~']);
+        let path = file.path.to_string_lossy();
         return line.split(&*path).skip(1).any(ends_there);
     }
-    let names_a_pod = mentions(line, &["pod=", "for pod \"", "for pod \\\"", " pod \\\""]);
-    let names_this = as_pod.iter().any(|name| match line.rsplit_once(" pod=") {
-        Some((_, pod)) => pod.contains(name),
-        None => line.contains(name),
+    // The kubelet has many ways to name a pod. The rest of the line may name its containers.
+    let markers = [" pod=", " in pod ", " pod \"", " pod \\\""];
+    let named = markers.iter().find_map(|marker| line.rsplit_once(marker));
+    let is_this = named.is_none_or(|(_, rest)| {
+        let name = rest.split([' ', '_']).next().unwrap_or_default();
+        let name = name.rsplit('/').next().unwrap_or_default();
+        let rest = name.trim_start_matches('"').strip_prefix(&file.name);
+        rest.is_some_and(|node| node.starts_with('-'))
     });
-    !file.name.is_empty() && (names_this || !names_a_pod)
+    is_this && !file.name.is_empty()
 }
 
 /// The error of a structured line, without what the cause says anyway.
@@ -154,7 +165,7 @@ fn gist(line: &str) -> &str {
     let Some((_, error)) = line.split_once(" err=\"") else {
         return line;
     };
-    let ends = ["\" pod=", "\" path=", "\" image="];
+    let ends = ["\" pod=", "\" path=", "\" image=", "\" logger="];
     let end = ends.iter().filter_map(|end| error.rfind(end)).min();
     end.map_or(error, |end| &error[..end])
 }
@@ -222,6 +233,16 @@ mod tests {
             (PULL.into(), 70, ""),
             (PULL.replace("api-host", "dns-1"), 5, ""),
             (PULL.replace("ErrImagePull", "CrashLoopBackOff"), 5, ""),
+            (
+                "start failed in pod api-host_ns(5e): ErrImagePull".into(),
+                5,
+                "error image-pull-failed",
+            ),
+            (
+                "container api-x start failed in pod dns-1_ns(5e): ErrImagePull".into(),
+                5,
+                "",
+            ),
             (refused.into(), 5, "error static-pod-refused"),
             (refused.replace(".yaml", ".yaml.bak"), 5, ""),
             (slice.into(), 5, "error cgroup-driver-mismatch"),
@@ -252,6 +273,10 @@ mod tests {
             ..Container::default()
         }];
         assert_eq!(judged(&machine, true, failures), "");
+
+        machine.containers[0].liveness = Liveness::Ended;
+        machine.containers[0].started = ago(2);
+        assert!(!judged(&machine, true, failures).contains("image-pull-failed"));
 
         machine.containers[0].restarts = 4;
         machine.containers[0].ending = Some(Default::default());

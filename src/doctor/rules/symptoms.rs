@@ -72,15 +72,16 @@ fn explains(root: &Cause, symptom: &Cause) -> bool {
         "master-not-ready" => {
             id == "etcd-member-down" && root.subject.name() == symptom.subject.name()
         }
+        "path-no-backend" => id == "port-taken",
         "kubeconfig-refused" => id.starts_with("certificate-"),
         "container-crashing" if symptom.case == DEPENDENT => {
             let is_alike = id == "container-crashing" && root.case == DEPENDENT;
             silences_the_api(root) && !(is_alike && carries_the_api(symptom.subject.name()))
         }
-        // A container that is killed has no last words of its own.
-        "container-crashing" => {
-            id == "cgroup-driver-mismatch"
-                || id == "port-taken" && carries_the_api(symptom.subject.name())
+        // A container that is killed, or finds its port held, is not at fault itself.
+        "container-crashing" if symptom.case.is_empty() => {
+            let needs_the_port = symptom.subject.name().contains("apiserver");
+            id == "cgroup-driver-mismatch" || (id == "port-taken" && needs_the_port)
         }
         "image-pull-failed" | "static-pod-not-started" => {
             ["runtime-down", "kubelet-down"].contains(&id)

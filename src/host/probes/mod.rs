@@ -101,10 +101,14 @@ pub struct Listener {
     pub process: Option<Process>,
 }
 
+/// Those that localhost leads to. A balancer on another address of this host is not one of them.
 fn listening_sockets() -> impl Iterator<Item = TcpNetEntry> {
     let tables = [procfs::net::tcp(), procfs::net::tcp6()];
     let sockets = tables.into_iter().flatten().flatten();
-    sockets.filter(|socket| socket.state == TcpState::Listen)
+    sockets.filter(|socket| {
+        let address = socket.local_address.ip().to_canonical();
+        socket.state == TcpState::Listen && (address.is_loopback() || address.is_unspecified())
+    })
 }
 
 pub fn listening_ports() -> BTreeSet<u16> {

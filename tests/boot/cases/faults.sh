@@ -31,13 +31,13 @@ step archive_tells bootstrap findings.json image-pull-failed journal/kubelet.ser
 step take_the_api_port
 step the_run_names port-taken "port 6443"
 step free_the_api_port
-step the_run_withdraws port-taken
 step load_the_images
-step the_run_withdraws image-pull-failed
 
 step the_run_names container-crashing "unknown flag: ${removed_api_flag%=*}"
 step doctor_agrees $pilotlight container-crashing
 step archive_tells bootstrap findings.json container-crashing 'containers/*' 'unknown flag: --insecure-port'
+step the_run_withdraws port-taken
+step the_run_withdraws image-pull-failed
 step remove_that_flag $pilotlight
 step the_temporary_control_plane_answers
 
