@@ -69,10 +69,20 @@ impl Preview {
                 );
             }
         }
-        report.checked("certificates", tls::check(settings, &pods));
+        // What is not there was not checked, so it is not called fine.
+        let mut add = |subject, is_there: bool, findings: Vec<Cause>| match is_there {
+            true => report.checked(subject, findings),
+            false => report.add(findings),
+        };
+        let has_tls = assets
+            .tls()
+            .read_dir()
+            .is_ok_and(|mut entries| entries.next().is_some());
+        add("certificates", has_tls, tls::check(settings, &pods));
         let refused = kubelet::check(&assets.static_pods(), &pods, options.validate);
-        report.checked(
+        add(
             "static pods",
+            !pods.pods.is_empty(),
             [pods.check(), pods.twins(), refused].concat(),
         );
 

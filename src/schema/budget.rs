@@ -10,6 +10,7 @@ use serde_json::Value;
 const RESERVE: usize = 3_000_000;
 const SHARE: usize = 20_000;
 const SHARE_PER_BYTE: usize = 20;
+const LARGEST_SHARE: usize = 10_000_000;
 /// Text is cheaper to go through than values are.
 const BYTES_PER_UNIT: usize = 16;
 
@@ -19,7 +20,8 @@ thread_local! {
 
 /// Adds the share of an object, so that the work of a run grows only as its input does.
 pub fn grant(object_bytes: usize) {
-    LEFT.set(LEFT.get().min(RESERVE) + SHARE + SHARE_PER_BYTE * object_bytes);
+    let share = (SHARE + SHARE_PER_BYTE * object_bytes).min(LARGEST_SHARE);
+    LEFT.set(LEFT.get().min(RESERVE) + share);
 }
 
 /// False if that is more than is left.

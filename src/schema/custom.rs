@@ -9,6 +9,8 @@ use crate::manifest::path::Segment;
 
 /// Defaults can nest an object deeper than its file does.
 const MOST_DEPTH: usize = 200;
+/// A default stays in memory, so it costs more than a visit.
+const DEFAULT_PRICE: usize = 16;
 
 /// What a server would say to creating `object`. `version` is an entry of `spec.versions`.
 pub fn violations(version: &Value, object: &Value, with_status: bool) -> Vec<Violation> {
@@ -32,7 +34,7 @@ pub fn violations(version: &Value, object: &Value, with_status: bool) -> Vec<Vio
 
 /// Drops unknown fields and nulls, and fills in defaults.
 fn settle(walk: &mut Walk, schema: &Value, value: &mut Value, keeps_unknown: bool) {
-    if !schema.is_object() || walk.path.0.len() > MOST_DEPTH {
+    if !schema.is_object() || walk.path.0.len() > MOST_DEPTH || !budget::spend(1) {
         return;
     }
     let keeps_unknown = keeps_unknown || schema["x-kubernetes-preserve-unknown-fields"] == true;
@@ -48,7 +50,7 @@ fn settle(walk: &mut Walk, schema: &Value, value: &mut Value, keeps_unknown: boo
             }
         }
         // A mapping in the place of anything else is a wrong type, not a set of unknown fields.
-        Value::Object(fields) if schema["type"] == "object" => {
+        Value::Object(fields) if schema["type"] == "object" || keeps_unknown => {
             let is_resource =
                 walk.path.0.is_empty() || schema["x-kubernetes-embedded-resource"] == true;
             for (key, property) in schema["properties"].as_object().into_iter().flatten() {
@@ -82,7 +84,8 @@ fn is_refused_null(schema: &Value, value: &Value) -> bool {
 
 fn default_of(schema: &Value) -> Option<Value> {
     let default = schema.get("default").filter(|default| !default.is_null())?;
-    (!budget::is_spent() && budget::spend(budget::of_value(default))).then(|| default.clone())
+    (!budget::is_spent() && budget::spend(DEFAULT_PRICE * budget::of_value(default)))
+        .then(|| default.clone())
 }
 
 impl<'a> Fields<'a> for &'a Value {

@@ -36,6 +36,7 @@ pub fn find<'a>(pattern: &str, text: &'a str, most: usize) -> Option<Vec<&'a str
 }
 
 fn paid_for(pattern: &str, text: &str) -> Compiled {
+    budget::spend(budget::of_text(pattern));
     let compiled = KEPT.with_borrow_mut(|kept| {
         if kept.len() > MOST_KEPT {
             kept.clear();

@@ -113,3 +113,42 @@ fn a_namesake_in_another_group_is_a_kind_of_its_own() {
         assert_eq!(found, expected, "{api_version} {kind}");
     }
 }
+
+#[test]
+fn damaged_rules_patterns_and_values_cause_no_panic() {
+    let of_text = |schema: Value, text: &str| {
+        grant(1 << 10);
+        of_spec(schema, text.into()).is_empty()
+    };
+    let ruled = |rule: &str| json!({"x-kubernetes-validations": [{"rule": rule}]});
+    let mutate = |original: &str, holds: &dyn Fn(&str) -> bool| {
+        crate::mutation::mutate(original.as_bytes(), 1500, |bytes| {
+            holds(&String::from_utf8_lossy(bytes))
+        });
+    };
+    let rule = "self.split('é').all(s, {'a': [s]}.?a[?0].orValue('').substring(0, 1) != \"\\x41\") \
+                && -9223372036854775807 / 2 % 7 < int(1.5e3) && self.charAt(1).indexOf('é') == 0";
+    mutate(rule, &|rule| of_text(ruled(rule), "aéb"));
+    mutate(r"^[[:alpha:]\w-.é]{1,9}(\x{41}|b)*$", &|pattern| {
+        of_text(json!({"pattern": pattern}), "a")
+    });
+    let readers = [
+        (
+            "isURL(self) && size(url(self).getQuery()) < 9",
+            "https://u@[::1]:1/é%41?a=b#c",
+        ),
+        ("quantity(self).sign() == 1", "1234567890.0987654321e30"),
+        (
+            "duration(self) + duration(self) > duration('0')",
+            "1h2.5m300µs",
+        ),
+        (
+            "timestamp(self) > timestamp('0001-01-01T00:00:00Z')",
+            "2024-01-02T03:04:05.678+01:00",
+        ),
+        ("cidr(self).prefixLength() > 0", "fd00::1:2/64"),
+    ];
+    for (rule, text) in readers {
+        mutate(text, &|text| of_text(ruled(rule), text));
+    }
+}

@@ -7,6 +7,8 @@ use crate::text;
 
 /// For one object. Putting these right brings up the rest.
 const MOST_VIOLATIONS: usize = 100;
+/// Of the values of an enum. Comparing spellings is slow.
+const MOST_GUESSED_FROM: usize = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -134,7 +136,10 @@ impl Walk {
     }
 
     pub fn not_among(&mut self, value: &Value, allowed: &[Value]) {
-        let names = allowed.iter().filter_map(Value::as_str);
+        let names = allowed
+            .iter()
+            .filter_map(Value::as_str)
+            .take(MOST_GUESSED_FROM);
         let near = value.as_str().map(|given| text::nearest(given, names));
         let fix = match near.unwrap_or_default().first() {
             Some(name) => format!("write {name}"),
