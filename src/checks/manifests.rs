@@ -73,19 +73,35 @@ pub fn undefined(plan: &Plan) -> Vec<Cause> {
             namespaces.entry(namespace).or_insert(&step.object);
         }
     }
-    let kinds = unknown_kinds.into_iter().map(|(kind, user)| {
-        let guess = known
-            .nearest(kind)
-            .map(|near| format!("; the nearest known kind is {}", near.qualified()));
-        let summary = "objects will wait until something else defines their kind";
-        let (name, guess) = (kind.qualified(), guess.unwrap_or_default());
-        Cause::note("kind-undefined", summary).because(format!("{name} ({}){guess}", user.place()))
-    });
+    let kinds = unknown_kinds
+        .into_iter()
+        .map(|(kind, user)| undefined_kind(kind, known.nearest(kind), user));
     let namespaces = namespaces.into_iter().map(|(name, user)| {
         let summary = "objects will wait until something else creates their namespace";
         Cause::note("namespace-undefined", summary).because(format!("{name} ({})", user.place()))
     });
     merged(kinds.chain(namespaces))
+}
+
+fn undefined_kind(kind: &GroupKind, near: Option<&GroupKind>, user: &Object) -> Cause {
+    let evidence = format!("{} ({})", kind.qualified(), user.place());
+    let summary = "objects will wait until something else defines their kind";
+    let note = Cause::note("kind-undefined", summary);
+    match near {
+        // No operator brings a kind into one of Kubernetes' own groups.
+        Some(near) if near.group == kind.group && kinds::is_namespaced(near).is_some() => {
+            let summary = format!("{} has no kind {}", user.api_version, kind.kind);
+            Cause::error("kind-misspelt", summary)
+                .about(Subject::file(&user.file))
+                .because(evidence)
+                .with_fix(format!("write kind: {}", near.kind))
+        }
+        Some(near) => note.because(format!(
+            "{evidence}; the nearest known kind is {}",
+            near.qualified()
+        )),
+        None => note.because(evidence),
+    }
 }
 
 /// The repairs of a run in this mode, and what its server will refuse or drop.

@@ -68,14 +68,14 @@ fn an_empty_value_that_will_not_be_repaired_is_an_error() {
 #[test]
 fn what_operators_may_create_is_only_a_note() {
     let host = Dark::new().host;
-    host.write_manifest("a.yaml", objects::object("v1", "ConfigMpa", "later", "a"));
+    host.write_manifest("crd.yaml", strict_crd());
+    host.write_manifest(
+        "a.yaml",
+        objects::object("check.test/v1", "Widgte", "later", "a"),
+    );
     host.write_manifest("README.md", "words");
     let found = check(&host);
-    found.expect(
-        "note",
-        "kind-undefined",
-        &["nearest known kind is ConfigMap"],
-    );
+    found.expect("note", "kind-undefined", &["nearest known kind is Widget"]);
     found.expect("note", "namespace-undefined", &["later"]);
     found.expect("note", "file-ignored", &["README.md"]);
     assert!(found.errors().is_empty());

@@ -46,7 +46,7 @@ fn an_unknown_field_is_found_on_its_line_however_the_file_is_saved() {
 }
 
 #[test]
-fn an_api_version_that_is_not_served_is_named_with_the_right_one() {
+fn a_kind_or_api_version_that_is_not_served_is_named_with_the_right_one() {
     let (host, _) = assets();
     let cases = [
         (
@@ -62,6 +62,13 @@ fn an_api_version_that_is_not_served_is_named_with_the_right_one() {
             "warning",
             "api-removed",
             "1.32",
+        ),
+        (
+            "v1",
+            "ConfigMpa",
+            "error",
+            "kind-misspelt",
+            "write kind: ConfigMap",
         ),
         ("v1", "Deployment", "error", "api-version-wrong", "apps/v1"),
         (
