@@ -39,7 +39,9 @@ pub fn add_path(scene: Scene, dials: &[Dialled], masters_have_configs: bool, rep
     let moment = Moment {
         api_answers: scene.api_answers,
         is_extinguished: run.state.extinguished,
-        is_in_flux: scene.is_warming_up() || run.is_changing_over(),
+        is_in_flux: scene.is_warming_up()
+            || run.is_changing_over()
+            || (!scene.api_answers && scene.is_starting()),
         masters_have_configs,
     };
     if let Some(causes) = path::ports(dials, moment) {

@@ -145,7 +145,8 @@ fn closed(dial: &Dialled, moment: Moment) -> Option<Cause> {
             "path-refused",
             "refuses connections".to_string(),
             format!("have the load balancer listen on port {port}, or point the name at the balancer that does"),
-            !moment.is_extinguished,
+            // The name may lead to this host, whose server has only just opened the port.
+            !moment.is_extinguished && (dial.is_served_here || !moment.is_in_flux),
         ),
         Outcome::HungUp => (
             "path-no-backend",
