@@ -19,7 +19,6 @@ fn is_shown(kind: Kind) -> bool {
             | Kind::Resumed
             | Kind::ApiWaiting
             | Kind::Waiting
-            | Kind::Gate
             | Kind::Cured
             | Kind::HandedOff
     );
