@@ -170,7 +170,9 @@ fn leave_behind(status: &Value, seconds_ago: u64) {
     let path = format!("{}?fieldManager=pilotlight", path_of(&live));
     let mut live = CLUSTER.request("PUT", &path, Some(&live)).success();
     let then = jiff::Timestamp::now() - std::time::Duration::from_secs(seconds_ago);
-    live["metadata"]["managedFields"][0]["time"] = format!("{then:.0}").into();
+    for writer in live["metadata"]["managedFields"].as_array_mut().unwrap() {
+        writer["time"] = format!("{then:.0}").into();
+    }
     // The server drops an update that changes nothing but that time.
     live["metadata"]["labels"] = json!({"before": live["metadata"]["resourceVersion"]});
     CLUSTER
