@@ -47,7 +47,7 @@ pub fn preview(state: &State, request: &Request) -> Result<Vec<String>, String> 
         Request::Restart { force } => {
             let restart = Observation::Restart { force: *force };
             lifecycle::next(state.run(), state.shape(), restart, now())
-                .map_err(|cause| explain((*cause).into()))?;
+                .map_err(|cause| explain(cause.into()))?;
             let plan = InstallPlan::plan(state, Edits::Overwrite).map_err(explain)?;
             let reopen =
                 (state.run().plane != Plane::Kept).then(|| "take back the hand-off".into());

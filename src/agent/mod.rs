@@ -89,7 +89,7 @@ fn masters_asked_before(
 fn advance(store: &Store, seen: Observation, now: Now) -> Result<Action, Failure> {
     let (before, shape) = (store.state().run(), store.state().shape());
     crate::trace::debug(|| format!("lifecycle: {seen:?} in {before:?}"));
-    let (after, action) = lifecycle::next(before, shape, seen, now).map_err(|cause| *cause)?;
+    let (after, action) = lifecycle::next(before, shape, seen, now)?;
     crate::trace::debug(|| format!("lifecycle: next is {action:?}"));
     if after != before {
         store.update(|state| state.set_run(after))?;

@@ -66,12 +66,7 @@ pub enum Action {
 }
 
 /// `Err` refuses the observation, and leaves the run as it is.
-pub fn next(
-    run: Run,
-    shape: Shape,
-    seen: Observation,
-    now: Now,
-) -> Result<(Run, Action), Box<Cause>> {
+pub fn next(run: Run, shape: Shape, seen: Observation, now: Now) -> Result<(Run, Action), Cause> {
     use Observation::*;
     let is_kept = run.plane == Plane::Kept;
     let is_early = shape == Shape::Temporary { early: true };
@@ -141,7 +136,7 @@ pub fn next(
     })
 }
 
-fn start(run: Run, shape: Shape, files: Files) -> Result<(Run, Action), Box<Cause>> {
+fn start(run: Run, shape: Shape, files: Files) -> Result<(Run, Action), Cause> {
     let resume = |ground| (run, Action::TearDown(Permit(ground)));
     Ok(match (run.plane, files) {
         (Plane::Removing, _) if run.abandoned.is_some() => resume(Ground::Override),
@@ -185,12 +180,8 @@ fn abandon(run: Run, shape: Shape, missing: usize) -> (Run, Action) {
     )
 }
 
-fn restart(run: Run, shape: Shape, force: bool) -> Result<(Run, Action), Box<Cause>> {
-    let refuse = |summary, fix| {
-        Err(Cause::error("restart-refused", summary)
-            .with_fix(fix)
-            .into())
-    };
+fn restart(run: Run, shape: Shape, force: bool) -> Result<(Run, Action), Cause> {
+    let refuse = |summary, fix| Err(Cause::error("restart-refused", summary).with_fix(fix));
     match run.plane {
         _ if !matches!(shape, Shape::Temporary { .. }) => refuse(
             "kubeadm made this host's control plane, so the assets hold nothing to restore",
@@ -216,7 +207,7 @@ fn restart(run: Run, shape: Shape, force: bool) -> Result<(Run, Action), Box<Cau
     }
 }
 
-fn state_lost() -> Box<Cause> {
+fn state_lost() -> Cause {
     let summary = "the state of the run was lost, and the static pods are not in place, so they \
         may have been torn down already";
     Cause::error("state-lost", summary)
@@ -225,5 +216,4 @@ fn state_lost() -> Box<Cause> {
             "pilotlight recover teardown",
         )
         .with_command("if not", "pilotlight recover restart --force")
-        .into()
 }
