@@ -307,8 +307,10 @@ mod tests {
             ),
         ];
         for (name, liveness, restarts, log, api_answers, expected) in cases {
-            let mut machine = Machine::default();
-            machine.containers = vec![container(name, liveness, restarts, log)];
+            let machine = Machine {
+                containers: vec![container(name, liveness, restarts, log)],
+                ..Machine::default()
+            };
             let found = judged(&machine, api_answers, crashes);
             assert_eq!(found, expected, "{name} {liveness:?} {restarts} {log}");
         }
@@ -316,14 +318,16 @@ mod tests {
 
     #[test]
     fn an_init_container_that_has_done_its_job_is_not_blamed() {
-        let mut machine = Machine::default();
-        machine.pod_files = vec![PodFile {
-            name: "p".into(),
-            init_containers: vec!["setup".into()],
-            containers: vec!["main".into()],
-            ..PodFile::default()
-        }];
-        machine.containers = vec![container("setup", Ended, 3, "done")];
+        let mut machine = Machine {
+            pod_files: vec![PodFile {
+                name: "p".into(),
+                init_containers: vec!["setup".into()],
+                containers: vec!["main".into()],
+                ..PodFile::default()
+            }],
+            containers: vec![container("setup", Ended, 3, "done")],
+            ..Machine::default()
+        };
         assert_eq!(judged(&machine, true, crashes), "error container-crashing");
         machine.containers.push(container("main", Running, 0, ""));
         assert_eq!(judged(&machine, true, crashes), "");

@@ -246,18 +246,20 @@ mod tests {
             ("inactive", "dead", 0, false, 0, swap, "error kubelet-down"),
         ];
         for (state, detail, restarts, has_job, uptime, journal, expected) in cases {
-            let mut machine = Machine::default();
-            machine.kubelet = Service {
-                absence: (state != "active").then(String::new),
-                journal: lines_of(journal),
-                unit: Some(Unit {
-                    name: "kubelet.service".into(),
-                    state: state.into(),
-                    detail: detail.into(),
-                    restarts,
-                    has_job,
-                    uptime: Some(Duration::from_secs(uptime)),
-                }),
+            let machine = Machine {
+                kubelet: Service {
+                    absence: (state != "active").then(String::new),
+                    journal: lines_of(journal),
+                    unit: Some(Unit {
+                        name: "kubelet.service".into(),
+                        state: state.into(),
+                        detail: detail.into(),
+                        restarts,
+                        has_job,
+                        uptime: Some(Duration::from_secs(uptime)),
+                    }),
+                },
+                ..Machine::default()
             };
             assert_eq!(
                 judged(&machine, false, kubelet),
