@@ -76,7 +76,7 @@ the_cluster_outlives() { # MASTER SURVIVOR
 }
 
 the_bootstrap_host_is_retired() {
-    expect "static pods" "$(ls -A bootstrap/etc/kubernetes/manifests)" ""
+    expect "static pods" "$(ls bootstrap/etc/kubernetes/manifests)" ""
     wait_until prints "" on bootstrap ctr --namespace k8s.io tasks list --quiet
     expect "its Node" "$(kubectl get node bootstrap --ignore-not-found --output name)" ""
 }

@@ -57,17 +57,13 @@ resume_pilotlight() {
     on bootstrap systemctl start pilotlight.service
 }
 
-etcd_is_down() { # HOST
-    ! on "$1" pgrep --exact etcd
-}
-
+# Frozen, not removed: a kubelet whose own API server hangs takes minutes to bring a pod back.
 stop_etcd_on() { # HOST
-    mv "$1/etc/kubernetes/manifests/etcd.yaml" "$1/root/"
-    wait_until etcd_is_down "$1"
+    on "$1" kill -STOP "$(on "$1" pgrep --exact etcd)"
 }
 
 start_etcd_on() { # HOST
-    mv "$1/root/etcd.yaml" "$1/etc/kubernetes/manifests/"
+    on "$1" kill -CONT "$(on "$1" pgrep --exact etcd)"
 }
 
 our_member_stays_and_the_cause_is_named() { # HOST-THAT-IS-DOWN
