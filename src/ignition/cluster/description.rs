@@ -354,3 +354,32 @@ fn to_yaml<'a>(documents: impl IntoIterator<Item = &'a Value>) -> String {
         .map(|document| format!("---\n{document:#}\n"))
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_mutation_panics_or_leaks_the_clusters_settings_to_a_worker() {
+        let config = format!(
+            "{{apiVersion: {API_VERSION}, kind: {CLUSTER}, controlPlaneEndpoint: '[fd00::1]:443',\n  \
+             controllerManager: {{extraArgs: []}}}}\n---\n\
+             {{apiVersion: {API_VERSION}, kind: {JOIN}, nodeRegistration: {{kubeletExtraArgs: []}}}}\n"
+        );
+        let host: Host = "a=fd00::2".parse().unwrap();
+        let invitation = Invitation {
+            token: "token".into(),
+            lifetime: Duration::ZERO,
+            ca_hash: "hash".into(),
+        };
+        crate::mutation::mutate(config.as_bytes(), 2000, |bytes| {
+            let Ok(description) = Description::read(bytes, "v1.34.3") else {
+                return false;
+            };
+            let made = |role| description.for_host(&host, role, &invitation, true);
+            assert!(made(Role::FirstMaster).contains(CLUSTER));
+            assert!(!made(Role::Worker).contains(CLUSTER));
+            true
+        });
+    }
+}

@@ -68,10 +68,15 @@ etcd_members() { # HOST-TO-ASK
         jq --raw-output '[.members[] | .name + if .isLearner then "(learner)" else "" end] | sort | join(" ")'
 }
 
+# A new name each time, since a try that timed out may have been stored.
+takes_a_write() {
+    kubectl create configmap --namespace demo "written-at-$SECONDS"
+}
+
 the_cluster_outlives() { # MASTER SURVIVOR
     expect "etcd's members" "$(etcd_members "$2")" "${masters[*]}"
     cut_power "$1"
-    wait_until kubectl create configmap --namespace demo "after-$1" --from-literal written=yes
+    wait_until takes_a_write
     expect "etcd's members" "$(etcd_members "$2")" "${masters[*]}"
 }
 
