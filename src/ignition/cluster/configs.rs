@@ -184,7 +184,6 @@ impl HostConfig {
         );
         command.extend([
             format!("--masters={}", hosts.masters.len()),
-            "--master-label=node-role.kubernetes.io/control-plane".into(),
             format!("--probe-port={}", description.api_port()),
             "--approve-csrs".into(),
         ]);
