@@ -104,7 +104,7 @@ save_journals() {
     for host in "${!supervisor[@]}"; do
         mkdir -p "$logs/$host"
         journal "$host" --output short-precise >"$logs/$host/journal.txt"
-        journal "$host" --output short-precise --unit 'pilotlight*' >"$logs/$host/pilotlight.txt"
+        journal "$host" --output short-precise --unit 'pilotlight*' >"$logs/$host/pilotlight.txt" 2>&1
         [[ ! -d $host/var/log/pods ]] || cp -r "$host/var/log/pods" "$logs/$host/"
     done
 }
