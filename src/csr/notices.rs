@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::policy::Objection;
-use super::request::Request;
+use super::request::{NODE_PREFIX, Request};
 use super::standing::{JoinProgress, Stage};
 use crate::cluster::ApiError;
 use crate::diagnosis::{Cause, Severity, Subject};
@@ -31,6 +31,10 @@ impl Hold {
             Objection::Limit(_) => (Severity::Note, "csr-over-limit"),
             Objection::NotSelected => (Severity::Note, "csr-not-selected"),
             Objection::Unregistered | Objection::ApiNamesUnknown => (Severity::Note, "csr-early"),
+            // The controller manager's to approve. Under kubeadm the first kubelet asks at once.
+            Objection::NotBootstrapper(requestor) if is_claimed_node(requestor, request) => {
+                (Severity::Note, "csr-renewal")
+            }
             _ => (Severity::Warning, "csr-held"),
         };
         let summary = format!("request {} is pending because {objection}", whose(request));
@@ -63,6 +67,11 @@ impl Hold {
             notice: Notice::worded(cause.about(subject), event),
         }
     }
+}
+
+fn is_claimed_node(requestor: &str, request: &Request) -> bool {
+    let node = requestor.strip_prefix(NODE_PREFIX);
+    node.is_some() && node == request.claimed_node()
 }
 
 fn whose(request: &Request) -> String {
@@ -144,7 +153,10 @@ mod tests {
 
     #[test]
     fn what_the_flags_ask_for_is_no_fault() {
+        let asked_by = |node: &str| Objection::NotBootstrapper(format!("{NODE_PREFIX}{node}"));
         let table = [
+            (asked_by("worker-1"), Severity::Note),
+            (asked_by("worker-2"), Severity::Warning),
             (Objection::Limit(3), Severity::Note),
             (Objection::NotSelected, Severity::Note),
             (Objection::Takeover, Severity::Warning),
