@@ -44,6 +44,9 @@ pub struct Cause {
     /// Stable: scripts and `recover` go by it.
     pub id: CauseId,
     pub subject: Subject,
+    /// Those of the causes that were merged into this one.
+    #[serde(skip)]
+    pub more_subjects: Vec<Subject>,
     /// Tells apart two faults of one id on one subject.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub case: String,
@@ -124,6 +127,10 @@ impl Cause {
 
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
+    }
+
+    pub fn is_about(&self, subject: &Subject) -> bool {
+        self.subject == *subject || self.more_subjects.contains(subject)
     }
 
     pub fn key(&self) -> Key {

@@ -26,7 +26,11 @@ pub fn merged(findings: impl IntoIterator<Item = Cause>) -> Vec<Cause> {
         );
         let position = *positions.entry(key).or_insert(merged.len());
         match merged.get_mut(position) {
-            Some(first) => first.evidence.extend(finding.evidence),
+            Some(first) => {
+                first.evidence.extend(finding.evidence);
+                first.more_subjects.push(finding.subject);
+                first.more_subjects.extend(finding.more_subjects);
+            }
             None => merged.push(finding),
         }
     }

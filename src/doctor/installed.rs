@@ -83,12 +83,11 @@ fn is_intact(file: &Installed, bytes: &[u8], source: &Path) -> bool {
 }
 
 fn is_flawed(asset: &Path, known: &[Cause]) -> bool {
-    let asset = asset.to_string_lossy();
+    let asset = Subject::file(asset);
     known
         .iter()
         .filter(|finding| finding.is_error() && finding.id != "static-pod-shadowed")
-        .flat_map(|finding| &finding.evidence)
-        .any(|evidence| evidence.contains(&*asset))
+        .any(|finding| finding.is_about(&asset))
 }
 
 fn holds_pod(path: &Path, bytes: &[u8]) -> bool {

@@ -128,7 +128,8 @@ fn once_a_minute_a_rejected_object_is_tried_again_and_a_summary_is_logged() {
     // Neither a file nor a CRD changes, so only the clock can bring the next try.
     scene.cluster.delete(&service("squatter"));
     scene.wait_for(&mut run, &wanted);
-    run.wait_for_output("After 1m");
     run.wait_for_output("No longer so");
+    // The summary follows a minute of silence, which that line may have broken.
+    run.wait_for_output("After ");
     assert_eq!(run.output().lines().count(), said + 2, "{}", run.output());
 }

@@ -31,9 +31,12 @@ fn etcd_archive(release: &str) -> Vec<u8> {
     header.set_size(4);
     header.set_mode(0o755);
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
-    archive
-        .append_data(&mut header, format!("{release}/etcd"), &b"etcd"[..])
-        .unwrap();
+    for name in ["etcd", "etcdctl"] {
+        let path = format!("{release}/{name}");
+        archive
+            .append_data(&mut header, path, &b"etcd"[..])
+            .unwrap();
+    }
     archive.into_inner().unwrap().finish().unwrap()
 }
 
