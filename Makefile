@@ -2,17 +2,20 @@ TARGET ?= x86_64-unknown-linux-gnu
 BINARY := target/$(TARGET)/release/pilotlight
 ARCHS ?= x86_64 aarch64
 
-# A panic aborts, so nothing reads the unwind tables.
 STATIC_FLAGS := -C target-feature=+crt-static -C force-unwind-tables=no
+# A panic aborts, so nothing reads the unwind tables. rustc still leaves a tenth of the binary in them.
+UNUSED_SECTIONS := --remove-section=.eh_frame --remove-section=.eh_frame_hdr
+OBJCOPY ?= objcopy
 
 .PHONY: build dist demo test test-boot test-cluster test-install fuzz soak bench lint audit
 
 build: ## The static binary
 	RUSTFLAGS="$(STATIC_FLAGS) $$RUSTFLAGS" cargo build --locked --release --target $(TARGET) --package pilotlight
+	$(OBJCOPY) $(UNUSED_SECTIONS) $(BINARY) $(BINARY).new && mv $(BINARY).new $(BINARY)
 	@echo "built $(BINARY)"
 
 dist: ## Reproducible release archives, in target/dist
-	STATIC_FLAGS="$(STATIC_FLAGS)" scripts/dist $(ARCHS)
+	STATIC_FLAGS="$(STATIC_FLAGS)" UNUSED_SECTIONS="$(UNUSED_SECTIONS)" scripts/dist $(ARCHS)
 
 demo: ## Bootstrap examples/assets on a real API server
 	cargo build --locked --bins --example demo
