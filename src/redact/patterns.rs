@@ -231,8 +231,14 @@ fn base64_runs(text: &str) -> Spans {
             && capitals * 100 >= run.len() * least_percent
             && run.bytes().any(|b| b.is_ascii_lowercase())
     };
+    // A path may have folders with random names, but encoded data almost never has a long word.
+    let is_word = |part: &str| part.len() >= 7 && part.bytes().all(|b| b.is_ascii_lowercase());
+    let is_path = |run: &str| {
+        let mut parts = run.split('/');
+        parts.clone().all(|part| part.len() < 20) && parts.any(is_word)
+    };
     runs(text, |b| b.is_ascii_alphanumeric() || b"+/".contains(&b))
-        .filter(|run| is_encoded(&text[run.clone()]))
+        .filter(|run| is_encoded(&text[run.clone()]) && !is_path(&text[run.clone()]))
         .collect()
 }
 

@@ -160,3 +160,11 @@ fn a_quoted_line_keeps_its_cause_and_loses_its_secrets() {
     let long = format!("{} https://me:{}@host", "é".repeat(380), VALUE.repeat(9));
     assert!(quote_line(&long).chars().count() <= 400 && !quote_line(&long).contains("hunt"));
 }
+
+#[test]
+fn a_path_with_random_folders_stays_and_encoded_data_in_a_path_does_not() {
+    let path = "/tmp/tmp-QXEZAF/tYAEBK0/assets/manifests/typo.yaml";
+    assert_eq!(super::quote_line(path), path);
+    let encoded = "/manifests/QUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVphYmNk";
+    assert!(!super::quote_line(encoded).contains("QUJD"));
+}
