@@ -1,6 +1,7 @@
 //! Keeps the manifests applied beside the other steps, and notices when the cluster loses them.
 
 use std::cell::RefCell;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -174,14 +175,14 @@ impl Applier {
     }
 
     /// Someone meant to delete them, perhaps an operator, so they are not made again.
-    pub async fn report_deleted(&self, api: &Api) {
+    pub async fn report_deleted(&self, api: &Api, kubeconfig: &Path) {
         let engine = self.borrow_engine().await;
         let search = tokio::time::timeout(AUDIT_LIMIT, audit::search(api, engine.stored()));
         let Ok(found) = search.await else { return };
         let names: Vec<String> = found
             .absent
             .iter()
-            .map(|step| step.id.to_string())
+            .map(|step| audit::full_name(&step.id))
             .collect();
         // After a loss of data everything is absent, and nobody has deleted it.
         if names.is_empty() || !matches!(self.same_cluster(api).await, Ok(Ok(()))) {
@@ -195,7 +196,10 @@ impl Applier {
         let cause = Cause::warning("object-deleted", summary)
             .in_case(text::sha256(names.concat().as_bytes()))
             .with_evidence(names.into_iter().take(100))
-            .with_command("if that was a mistake", audit::apply_command(files));
+            .with_command(
+                "if that was a mistake",
+                audit::apply_command(files, kubeconfig),
+            );
         self.reporter.once(Notice::of(Kind::Finding, cause));
     }
 }

@@ -11,7 +11,7 @@ use crate::cluster::discovery::Discovery;
 use crate::cluster::{Api, Query, kubeconfig};
 use crate::host::manifests::Manifests;
 use crate::json::Lenient;
-use crate::manifest::GroupKind;
+use crate::manifest::{GroupKind, ObjectId, kinds};
 use crate::plan::{Plan, Step};
 use crate::state::State;
 use crate::text;
@@ -124,11 +124,21 @@ async fn has_older_name(
     matches!(names.find(api, &resource, &step.id).await, Ok(Some(_)))
 }
 
-pub fn apply_command<'a>(files: impl Iterator<Item = &'a Path>) -> String {
+/// With the namespace `default`, which a plan leaves out, since a person will look for it there.
+pub fn full_name(id: &ObjectId) -> String {
+    match kinds::is_namespaced(&id.kind) {
+        Some(true) => format!("{}/{}/{}", id.kind.kind, id.namespace_or_default(), id.name),
+        _ => id.to_string(),
+    }
+}
+
+pub fn apply_command<'a>(files: impl Iterator<Item = &'a Path>, kubeconfig: &Path) -> String {
+    let word = |path: &Path| text::shell_word(path.display());
     let files: BTreeSet<&Path> = files.collect();
-    let words = files
-        .iter()
-        .take(20)
-        .map(|file| text::shell_word(file.display()));
-    format!("pilotlight apply {}", words.collect::<Vec<_>>().join(" "))
+    let files: Vec<String> = files.into_iter().take(20).map(word).collect();
+    format!(
+        "pilotlight apply {} --kubeconfig {}",
+        files.join(" "),
+        word(kubeconfig)
+    )
 }

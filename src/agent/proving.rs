@@ -98,7 +98,8 @@ impl Prover<'_> {
 
     async fn look_at_cluster(&self, api: &Api) -> Result<Result<(), Cause>, Interruption> {
         self.applier.finish(api).await?;
-        self.applier.report_deleted(api).await;
+        let kubeconfig = self.settings.assets().cluster_kubeconfig();
+        self.applier.report_deleted(api, &kubeconfig).await;
         self.applier.same_cluster(api).await
     }
 

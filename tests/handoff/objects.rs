@@ -12,16 +12,16 @@ use crate::scene::{A_WHILE, BINARY, NO_GATES, NO_PROBE, Scene};
 fn an_object_that_someone_deleted_is_reported_and_not_made_again() {
     let scene = Scene::for_start();
     let (gone, _kept) = (
-        scene.put("gone.yaml", scene.config_map("gone")),
+        scene.put("gone.yaml", config_map("default", "gone")),
         scene.put("kept.yaml", scene.config_map("kept")),
     );
     let mut run = scene.host.start(&[NO_PROBE]);
     run.wait_for_output("Applied the manifests");
     scene.cluster.delete(&gone);
     scene.add_node("m0", "master", true);
-    let name = format!("ConfigMap/{}/gone", scene.namespace);
+    let name = "ConfigMap/default/gone";
     run.expect_exit(0)
-        .assert_said(&["not made again: 1 object", &name]);
+        .assert_said(&["not made again: 1 object", name]);
     assert!(!scene.cluster.has(&gone));
     let progress = scene.host.state_file("progress.json");
     assert_eq!(progress["warnings"][0]["evidence"], json!([name]));
