@@ -33,7 +33,7 @@ test-cluster: build ## The tutorial, with real kubeadm and stacked etcd (needs r
 test-install: ## Install from git and from the packaged crate, and run each
 	tests/install
 
-fuzz: ## Feed every reader mutated input, within 512 MB and 2 minutes a seed
+fuzz: ## Feed every reader mutated input, and input that unfolds, under caps on memory and time
 	tests/fuzz $(SEEDS)
 
 soak: ## The long fault campaign
