@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use tokio::sync::{Notify, watch};
 
-use super::driver::cluster_api;
+use super::installer::cluster_api;
 use crate::cluster::Api;
 use crate::config::Settings;
 use crate::csr::Approver;

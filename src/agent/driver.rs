@@ -8,8 +8,9 @@ use tokio::time::Instant;
 use super::applier::{Applier, Interruption};
 use super::approving::Approving;
 use super::control_plane::{self, Edits, InstallPlan, Teardown};
+use super::installer::{self, cluster_api};
 use super::proving::Prover;
-use super::{advance, installer, publish, retirement};
+use super::{advance, publish, retirement};
 use crate::apply::{Controls, Engine, OnRejection};
 use crate::cluster::{Api, kubeconfig};
 use crate::config::Settings;
@@ -311,9 +312,4 @@ fn warn(reporter: &Reporter, findings: Vec<Cause>) {
             reporter.emit(Notice::of(Kind::Finding, finding).telling);
         }
     }
-}
-
-pub fn cluster_api(settings: &Settings) -> Result<Api, Failure> {
-    let path = settings.assets().cluster_kubeconfig();
-    Ok(kubeconfig::connect(&path, settings.apply.request_timeout)?)
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::driver::cluster_api;
+use super::installer::cluster_api;
 use crate::cluster::views::Node;
 use crate::cluster::{ApiError, NODES, Query, escape};
 use crate::config::Settings;

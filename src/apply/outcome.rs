@@ -5,13 +5,12 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::unquoted;
-use super::waits::{about_kind, missing, waiting};
 use crate::cluster::refusal::Meaning;
 use crate::cluster::{ApiError, Link, Refusal};
 use crate::diagnosis::{BlockedAs, Cause, Subject};
 use crate::manifest::path::FieldPath;
 use crate::manifest::secrets::Scrubber;
-use crate::manifest::{Object, ObjectId};
+use crate::manifest::{GroupKind, Object, ObjectId};
 use crate::repair::FieldError;
 use crate::{plan, repair, text};
 
@@ -259,6 +258,21 @@ fn invalid(refusal: &Refusal, object: &Value, scrubber: &Scrubber) -> (String, S
         text::some_of(errors.iter().enumerate().map(describe), SHOWN),
         fix,
     )
+}
+
+pub fn waiting(subject: Subject, case: &str, summary: impl Into<String>) -> Cause {
+    BlockedAs::Waiting
+        .cause(summary)
+        .about(subject)
+        .in_case(case)
+}
+
+pub fn about_kind(kind: &GroupKind, case: &str, summary: impl Into<String>) -> Cause {
+    waiting(Subject::Kind(kind.qualified()), case, summary)
+}
+
+pub fn missing(id: &ObjectId, summary: String) -> Cause {
+    waiting(Subject::Object(id.to_string()), "object-missing", summary)
 }
 
 #[cfg(test)]

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::outcome::rejection;
+use super::outcome::{rejection, waiting};
 use super::readiness::Readiness;
 use super::schedule::ObjectState;
-use super::waits::{Waits, waiting};
+use super::waits::Waits;
 use super::{Engine, OnRejection};
 use crate::diagnosis::{Blocked, BlockedAs, Cause, Fix, Key, Located, Subject};
 use crate::manifest::ManifestFile;

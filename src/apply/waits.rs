@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use super::outcome::{about_kind, missing, waiting};
 use super::readiness::Readiness;
 use super::schedule::{Entry, ObjectState, Wait};
-use crate::diagnosis::{BlockedAs, Cause, Subject};
+use crate::diagnosis::{Cause, Subject};
 use crate::manifest::kinds::{self, Known};
 use crate::manifest::{GroupKind, ObjectId};
 use crate::schema::Removed;
@@ -199,19 +200,4 @@ impl<'a> Waits<'a> {
             None => "wait for its operator, or add its CRD to the manifests".into(),
         }
     }
-}
-
-pub fn waiting(subject: Subject, case: &str, summary: impl Into<String>) -> Cause {
-    BlockedAs::Waiting
-        .cause(summary)
-        .about(subject)
-        .in_case(case)
-}
-
-pub fn about_kind(kind: &GroupKind, case: &str, summary: impl Into<String>) -> Cause {
-    waiting(Subject::Kind(kind.qualified()), case, summary)
-}
-
-pub fn missing(id: &ObjectId, summary: String) -> Cause {
-    waiting(Subject::Object(id.to_string()), "object-missing", summary)
 }

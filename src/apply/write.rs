@@ -5,11 +5,10 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::generated::StoredNames;
-use super::outcome::{Delay, Outcome, classify};
+use super::outcome::{Delay, Outcome, about_kind, classify};
 use super::remarks::Notes;
 use super::repairing::{Schemas, has_subresource, repairer_for, send_repaired};
 use super::status;
-use super::waits::about_kind;
 use crate::cluster::discovery::{Discovery, Resource};
 use crate::cluster::refusal::Meaning;
 use crate::cluster::{Api, ApiError, Refusal, Reply};

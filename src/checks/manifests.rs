@@ -6,9 +6,7 @@ use std::path::PathBuf;
 use crate::diagnosis::{Cause, Subject, merged};
 use crate::manifest::{GroupKind, ManifestFile, Object, ObjectId, kinds};
 use crate::plan::Plan;
-use crate::repair::Mode;
 use crate::schema::BuiltIn;
-use crate::state::progress::RepairRecord;
 
 pub(super) fn rejected(cause: &str) -> Cause {
     Cause::error(
@@ -102,15 +100,6 @@ fn undefined_kind(kind: &GroupKind, near: Option<&GroupKind>, user: &Object) -> 
         )),
         None => note.because(evidence),
     }
-}
-
-/// The repairs of a run in this mode, and what its server will refuse or drop.
-pub fn against_schemas(plan: &Plan, repair: Mode) -> (Vec<RepairRecord>, Vec<Cause>) {
-    let options = super::Options {
-        repair,
-        ..Default::default()
-    };
-    super::foresight::against_schemas(plan, &options)
 }
 
 pub fn ignored<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Option<Cause> {

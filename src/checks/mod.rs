@@ -2,7 +2,7 @@
 //!
 //! `preview` chooses and orders the checks. Each other file judges one subject.
 
-mod foresight;
+pub mod foresight;
 mod ignition;
 mod ignition_fit;
 pub mod images;

@@ -7,8 +7,8 @@ use std::path::Path;
 use futures_util::future::join_all;
 
 use super::run::RunFacts;
-use crate::checks::images;
 use crate::checks::manifests::{self, known_kinds};
+use crate::checks::{Options, foresight, images};
 use crate::cluster::{Api, discovery};
 use crate::diagnosis::{Advice, Blocked, BlockedAs, Cause, Located, Report, Severity, Subject};
 use crate::json::Lenient;
@@ -70,7 +70,11 @@ pub fn add_manifests(
     // Once the agent has read the files, it knows all this and what the server said besides.
     if run.progress.objects.total == 0 {
         findings.extend(manifests::broken(files.iter().copied(), plan));
-        findings.extend(manifests::against_schemas(plan, run.state.settings.apply.repair).1);
+        let options = Options {
+            repair: run.state.settings.apply.repair,
+            ..Options::default()
+        };
+        findings.extend(foresight::against_schemas(plan, &options).1);
     }
     findings.extend(
         missing_kinds

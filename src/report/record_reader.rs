@@ -5,8 +5,10 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::records::{MAX_BYTES, OWN_SERVICE};
 use crate::host::files::{self, FileError};
+
+pub(super) const MAX_BYTES: u64 = 16 << 20;
+pub(super) const OWN_SERVICE: &str = "pilotlight";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

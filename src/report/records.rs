@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::record_reader;
+use super::record_reader::{self, MAX_BYTES, OWN_SERVICE};
 use crate::diagnosis::{Cause, Key, Subject};
 use crate::host::files::{self, FileError};
 use crate::json::{self, Lenient};
@@ -19,8 +19,6 @@ const STUCK_AFTER: Duration = Duration::from_secs(15);
 /// For a cause that needs a person, or that a probe has found.
 const CERTAIN_AFTER: Duration = Duration::from_secs(1);
 const PASSED_AFTER: Duration = Duration::from_secs(5);
-pub(super) const MAX_BYTES: u64 = 16 << 20;
-pub(super) const OWN_SERVICE: &str = "pilotlight";
 
 /// Evidence such as a count of restarts changes while the cause stays the same.
 type Identity = (Key, String);
