@@ -371,6 +371,10 @@ fn a_value_that_a_typo_moved_into_a_key_reaches_no_sink() {
         let objects = &host.state_file("progress.json")["objects"];
         objects["rejected"] == 4 && objects["done"] == 2
     });
+    // The progress comes first, and the messages once it has settled.
+    for file in ["colon", "equals", "map", "variable"] {
+        agent.wait_for_output(&format!("{file}.yaml"));
+    }
     let mut sinks = gather(&host, &[]);
     for command in [
         "status --all",
