@@ -1,12 +1,14 @@
 //! Credential plugins (`exec` in a kubeconfig), which kube runs.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::sync::Arc;
+use std::{panic, thread};
 
 use kube::client::middleware::AuthLayer;
 use kube::client::{AuthError, ConfigExt};
 use rustls::client::ResolvesClientCert;
 
+use crate::failure::Exit;
 use crate::text;
 
 pub enum Login {
@@ -30,7 +32,9 @@ pub fn log_in(config: &kube::Config) -> Result<Option<Login>, String> {
         (kube::Error::Auth(error), _) => failed(&failure(error)),
         _ => failed("gave a client certificate and key that cannot be used"),
     };
-    if let Some(layer) = config.auth_layer().map_err(explain)? {
+    let bad_token = failed("gave a token that holds a line break or another control character");
+    let layer = with_panic_told_as(bad_token, || config.auth_layer());
+    if let Some(layer) = layer.map_err(explain)? {
         return Ok(Some(Login::Token(layer)));
     }
 
@@ -44,6 +48,27 @@ pub fn log_in(config: &kube::Config) -> Result<Option<Login>, String> {
         return Err(failed("gave neither a token nor a client certificate"));
     }
     Ok(Some(Login::Certificate(certificate)))
+}
+
+/// kube panics on a token that cannot stand in a header, and never shows us the token first.
+/// A panic cannot be caught in a release build, so the command ends here, as for other bad input.
+fn with_panic_told_as<T>(cause: String, work: impl FnOnce() -> T) -> T {
+    let (usual, here) = (Arc::new(panic::take_hook()), thread::current().id());
+    let elsewhere = usual.clone();
+    panic::set_hook(Box::new(move |info| {
+        if thread::current().id() != here {
+            return elsewhere(info);
+        }
+        let cause = text::one_line(&cause);
+        let _ = writeln!(
+            std::io::stderr(),
+            "error: the kubeconfig is unusable: {cause}\nfix: make the plugin print the bare token"
+        );
+        std::process::exit(Exit::NeedsPerson as i32);
+    }));
+    let result = work();
+    panic::set_hook(Box::new(move |info| usual(info)));
+    result
 }
 
 /// Completes "the plugin ...". kube's own texts quote the plugin's output, which is the secret.

@@ -146,3 +146,40 @@ impl Session {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use secrecy::ExposeSecret;
+    use serde_json::json;
+
+    use super::*;
+
+    async fn token_in_use(session: &Session) -> String {
+        let connection = session.for_call().await;
+        let token = connection.config.auth_info.token.as_ref().unwrap();
+        token.expose_secret().into()
+    }
+
+    #[tokio::test]
+    async fn a_token_that_still_works_is_read_again_after_a_minute() {
+        crate::host::process::install_crypto();
+        let folder = tempfile::tempdir().unwrap();
+        let [path, token] = ["kubeconfig", "token"].map(|name| folder.path().join(name));
+        let config = json!({
+            "current-context": "a",
+            "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+            "clusters": [{"name": "a", "cluster": {"server": "https://127.0.0.1:1"}}],
+            "users": [{"name": "a", "user": {"tokenFile": token}}],
+        });
+        std::fs::write(&path, config.to_string()).unwrap();
+        std::fs::write(&token, "first").unwrap();
+        let kubeconfig = Kubeconfig::load(&path).unwrap();
+        let config = kubeconfig.config.clone();
+        let session = Session::new(config, Some(&kubeconfig), Duration::from_secs(1)).unwrap();
+
+        std::fs::write(&token, "second").unwrap();
+        assert_eq!(token_in_use(&session).await, "first");
+        session.origin.as_ref().unwrap().lock().await.read_at -= Duration::from_secs(60);
+        assert_eq!(token_in_use(&session).await, "second");
+    }
+}

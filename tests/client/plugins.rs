@@ -70,6 +70,27 @@ fn a_plugin_is_asked_again_when_its_token_is_refused() {
 }
 
 #[test]
+fn a_token_that_is_about_to_expire_is_replaced_before_it_is_sent() {
+    let laptop = Laptop::new("plugin-expiry");
+    let token = admin_token("plugin-expiry");
+    let expiring_in = |token: &str, seconds: i64| {
+        let expiry = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(seconds);
+        json!({"token": token, "expirationTimestamp": format!("{expiry:.0}")})
+    };
+    offer(&laptop, expiring_in(&token, 3600));
+    let root = laptop.host.root();
+    fs::rename(root.join("credential"), root.join("next")).unwrap();
+    offer(&laptop, expiring_in("as-good-as-expired", 1));
+    install(&laptop, &format!(r#"{HAND_OUT}; cp next "$1""#));
+
+    let mut run = laptop.apply(&["--verbose"]);
+    laptop.expect_stored(&mut run);
+    assert_eq!(run.lines_with("401 Unauthorized"), [""; 0]);
+    let runs = fs::read_to_string(root.join("runs")).unwrap();
+    assert_eq!(runs.lines().count(), 2);
+}
+
+#[test]
 fn a_plugin_that_fails_is_named_without_its_output() {
     let laptop = Laptop::new("plugin-fails");
     let cases = [
@@ -79,6 +100,10 @@ fn a_plugin_that_fails_is_named_without_its_output() {
         ),
         ("echo '{hunter2: ['", "did not print a usable"),
         (r#"echo '{"status": {}}'"#, "gave neither a token nor"),
+        (
+            r#"printf %s '{"status": {"token": "hunter2\n"}}'"#,
+            "gave a token that holds a line break",
+        ),
     ];
     for (script, words) in cases {
         install(&laptop, script);
