@@ -16,6 +16,7 @@ use crate::diagnosis::{Cause, Subject, merged};
 use crate::host::files;
 use crate::json::Lenient;
 use crate::manifest::{self, MAX_FILE_BYTES};
+use crate::state::KubeadmRecord;
 
 /// For all the assets of one config, once unpacked.
 const LARGEST_TOTAL: u64 = 256 << 20;
@@ -49,16 +50,24 @@ pub fn check(path: &Path, options: &Options) -> Preview {
         }
     };
     let folder = asset_folder(&config);
-    let mut preview = preview(&config, &folder, options).unwrap_or_else(|| {
-        let summary = format!("{} holds no assets in {}", path.display(), folder.display());
-        let finding = Cause::warning("no-manifests", summary);
-        Preview::of_only([finding.with_fix("give the config of the bootstrap node")])
-    });
+    let mut preview = preview(&config, &folder, options)
+        .unwrap_or_else(|| Preview::of_only([no_assets(path, &config, &folder)]));
     if config.merges_others() || config.is_replaced() {
         let finding = Cause::unchecked("ignition-unread", "the configs that this one points to");
         preview.report.add([finding.with_fix("check those too")]);
     }
     preview
+}
+
+fn no_assets(path: &Path, config: &Config, folder: &Path) -> Cause {
+    let path = path.display();
+    if config.unit(KubeadmRecord::UNIT).is_some() && config.unit(units::MAIN_UNIT).is_none() {
+        let summary = format!("{path} is for a host that joins, so it carries no assets");
+        return Cause::note("no-manifests", summary)
+            .with_fix("to check the assets, give the config of the first host");
+    }
+    let summary = format!("{path} holds no assets in {}", folder.display());
+    Cause::warning("no-manifests", summary).with_fix("give the config of the bootstrap node")
 }
 
 fn unusable(path: &Path) -> Cause {

@@ -33,7 +33,7 @@ fn with_extra(text: &str) -> Value {
 }
 
 /// Also asserts that nothing is left in the temporary folder, and that no path there is named.
-fn check(name: &str, config: impl ToString, flags: &[&str]) -> (i32, String) {
+pub fn check(name: &str, config: impl ToString, flags: &[&str]) -> (i32, String) {
     let workshop = Workshop::new();
     workshop.write(name, config.to_string());
     let temporary = workshop.path("temporary");

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::checked::check;
 use crate::host::Host;
 use crate::workshop::{Run, Workshop, write};
 
@@ -144,6 +145,19 @@ fn each_host_gets_what_its_role_needs_and_no_more() {
     }
     write(&first.path("/bin/sh"), "", 0o755);
     first.verify_units();
+}
+
+#[test]
+fn check_finds_no_fault_with_the_config_of_a_host_that_joins() {
+    let workshop = workshop(CONFIG);
+    create(&workshop, "--master a,b,c --worker w").config();
+    for config in ["demo/b.ign", "demo/w.ign"] {
+        let (status, json) = check("host.ign", text(&workshop, config), &["-o", "json"]);
+        let findings = &serde_json::from_str::<Value>(&json).unwrap()["findings"];
+        let severities = findings.as_array().unwrap().iter();
+        let severities: Vec<&Value> = severities.map(|found| &found["severity"]).collect();
+        assert_eq!((status, severities), (0, vec![&json!("note")]), "{json}");
+    }
 }
 
 #[test]
