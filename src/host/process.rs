@@ -96,6 +96,14 @@ pub fn own_command() -> String {
     format!("cd {} && {}", shell_word(folder.display()), words.join(" "))
 }
 
+/// This command as it was typed, but with the program's whole path, which sudo's PATH may lack.
+pub fn own_words_by_path() -> String {
+    let program = std::env::current_exe().unwrap_or_else(|_| "pilotlight".into());
+    let words = std::iter::once(program.into_os_string()).chain(std::env::args_os().skip(1));
+    let words: Vec<String> = words.map(|word| shell_word(word.display())).collect();
+    words.join(" ")
+}
+
 /// Whether the process with this id is running a `start` command.
 pub fn is_agent(pid: u32) -> bool {
     let command = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();

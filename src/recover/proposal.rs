@@ -8,8 +8,8 @@ use super::reapply::Reapplication;
 use super::targets::Targets;
 use crate::failure::Failure;
 use crate::host::manifests::Manifests;
+use crate::host::process;
 use crate::plan::Plan;
-
 use crate::state::control::Request;
 use crate::state::{State, StateDir};
 
@@ -102,10 +102,12 @@ fn require_owner(dir: &StateDir) -> Result<(), Failure> {
         return Ok(());
     }
     let cause = format!("only the user that runs the agent (uid {owner}) may command it");
-    Err(Failure::failed(cause).with_fix(match owner {
-        0 => "run it again with sudo".into(),
-        _ => format!("run it again with sudo -u '#{owner}'"),
-    }))
+    let sudo = match owner {
+        0 => "sudo".into(),
+        _ => format!("sudo -u '#{owner}'"),
+    };
+    let fix = format!("run: {sudo} {}", process::own_words_by_path());
+    Err(Failure::failed(cause).with_fix(fix))
 }
 
 fn skipped(state: &State) -> Targets {

@@ -95,9 +95,11 @@ fn another_user_is_refused() {
         command.uid(65534).gid(65534);
         Run::spawn(command)
     };
-    attempt()
-        .expect_exit(1)
-        .assert_said(&["only the user that runs the agent", "sudo"]);
+    attempt().expect_exit(1).assert_said(&[
+        "only the user that runs the agent",
+        "run: sudo /",
+        "pilotlight recover teardown -",
+    ]);
     assert!(agent.is_running());
     agent.kill();
     attempt()
