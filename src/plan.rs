@@ -1,7 +1,7 @@
 //! Objects to order. The same files always give the same plan. No I/O.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::Path;
 use std::rc::Rc;
@@ -69,9 +69,7 @@ impl Plan {
         files.sort_by_cached_key(|file| (file.vanished, sort_key(&file.path)));
 
         let mut plan = Self::first_definitions(&files);
-        plan.steps
-            .sort_by_cached_key(|step| (step.stage, sort_key(&step.object.file)));
-        plan.number_waves();
+        plan.sort_into_waves();
         plan.link();
         plan
     }
@@ -109,7 +107,20 @@ impl Plan {
         plan
     }
 
-    fn number_waves(&mut self) {
+    /// The server establishes CRDs one by one, in the order in which they were stored, and a
+    /// large one is stored late. So those that objects of the plan wait for get a wave of their
+    /// own, and the others are established while the server holds those objects' creates.
+    fn sort_into_waves(&mut self) {
+        let kinds = self.steps.iter().map(|step| &step.id.kind);
+        let used: HashSet<GroupKind> = kinds.cloned().collect();
+        let rank = |step: &Step| {
+            let defined = step.object.defines.as_ref();
+            let is_awaited = defined.is_some_and(|(kind, _)| used.contains(kind));
+            (step.stage, !is_awaited)
+        };
+        self.steps
+            .sort_by_cached_key(|step| (rank(step), sort_key(&step.object.file)));
+
         let mut previous = None;
         let mut wave = 0;
         for step in &mut self.steps {
@@ -117,7 +128,7 @@ impl Plan {
                 Stage::Foundations => Vec::new(),
                 _ => step.object.file.iter().flat_map(leading_numbers).collect(),
             };
-            let key = Some((step.stage, numbers));
+            let key = Some((rank(step), numbers));
             wave += usize::from(key != previous);
             step.wave = wave;
             previous = key;
@@ -392,6 +403,22 @@ pub mod tests {
                 ["ns", "a b", "c", "d", "e", "f", "g", "h i", "binding hook"]
             );
         }
+    }
+
+    #[test]
+    fn a_crd_that_an_object_waits_for_goes_first() {
+        let crd = |kind: &str| {
+            let name = format!("name: {kind}");
+            let head = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name);
+            format!("{head}spec: {{group: x.io, scope: Cluster, names: {{kind: {kind}}}}}\n")
+        };
+        let plan = plan(&[
+            ("1.yaml", crd("Unused")),
+            ("2.yaml", object("x.io/v1", "Used", "name: user")),
+            ("3.yaml", crd("Used")),
+            ("4.yaml", object("v1", "Namespace", "name: ns")),
+        ]);
+        assert_eq!(waves(&plan), ["Used", "Unused ns", "user"]);
     }
 
     #[test]

@@ -193,6 +193,7 @@ fn wave_summary(wave: &[Step]) -> String {
         return first.id.to_string();
     }
     let what = match first.stage {
+        Stage::Foundations if wave.iter().all(|step| step.id.kind.is_crd()) => "CRDs".into(),
         Stage::Foundations => "namespaces and CRDs".into(),
         Stage::Admission => "webhooks and policy bindings".into(),
         Stage::Files => {
