@@ -32,9 +32,11 @@ pub async fn search<'a>(api: &Api, steps: impl Iterator<Item = &'a Step>) -> Fou
     for step in steps {
         by_kind.entry(&step.id.kind).or_default().push(step);
     }
-    let lists = by_kind
-        .into_iter()
-        .map(async |(kind, steps)| (live_names(api, kind).await, steps));
+    let discovery = Discovery::new(api);
+    let lists = by_kind.into_values().map(async |steps| {
+        let live = live_names(api, &discovery, steps[0]).await;
+        (live, steps)
+    });
     let mut lists = stream::iter(lists).buffered(SIDE_BY_SIDE);
     let mut found = Found::default();
     while let Some((live, steps)) = lists.next().await {
@@ -53,9 +55,16 @@ pub async fn search<'a>(api: &Api, steps: impl Iterator<Item = &'a Step>) -> Fou
     found
 }
 
-async fn live_names(api: &Api, kind: &GroupKind) -> Option<HashSet<String>> {
+/// Of all objects of the same kind as `example`.
+async fn live_names(api: &Api, discovery: &Discovery, example: &Step) -> Option<HashSet<String>> {
+    let (api_version, kind) = (&example.object.api_version, &example.id.kind);
+    let query = match discovery.resolve(api_version, &kind.kind).await {
+        Ok(Some(resource)) => Query::at(resource.everywhere()),
+        // Another version may serve it by now.
+        _ => Query::of_kind(kind),
+    };
+    let query = query.metadata_only();
     let mut names = HashSet::new();
-    let query = Query::of_kind(kind).metadata_only();
     let listed = query.list(api, |object| {
         let metadata = &object["metadata"];
         if metadata["deletionTimestamp"].is_null() {

@@ -50,7 +50,8 @@ impl Resource {
         value
     }
 
-    fn everywhere(&self) -> String {
+    /// The objects of all namespaces.
+    pub fn everywhere(&self) -> String {
         format!("{}/{}", root(&self.api_version), escape(&self.plural))
     }
 

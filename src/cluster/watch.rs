@@ -269,7 +269,8 @@ async fn list(
         items: Option<Vec<&'a RawValue>>,
     }
 
-    let limit = if path == CRDS { 20 } else { 500 };
+    let is_bulky = path == CRDS && !query.metadata_only;
+    let limit = if is_bulky { 20 } else { 500 };
     let mut resume = String::new();
     loop {
         let url = format!("{path}?limit={limit}{}{resume}", query.selector);
