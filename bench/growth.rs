@@ -19,6 +19,8 @@ use crate::measure::{self, Sample};
 /// Shared, since only the client's CPU time and memory count.
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::start);
 
+const EXPECTS_3: [&str; 4] = ["sh", "-c", r#""$@"; [ $? = 3 ]"#, "sh"];
+
 pub struct Dimension {
     pub name: &'static str,
     pub what: &'static str,
@@ -26,7 +28,7 @@ pub struct Dimension {
     run: fn(&Trial, usize) -> Sample,
 }
 
-pub const DIMENSIONS: [Dimension; 6] = [
+pub const DIMENSIONS: [Dimension; 7] = [
     Dimension {
         name: "waits",
         what: "Objects that wait for distinct things",
@@ -56,6 +58,12 @@ pub const DIMENSIONS: [Dimension; 6] = [
         what: "Unknown kinds, and as many CRDs, in `check`",
         size: 500,
         run: unknown_kinds,
+    },
+    Dimension {
+        name: "findings",
+        what: "Namesakes in one list, each with unknown fields, in `check`",
+        size: 900,
+        run: findings,
     },
     Dimension {
         name: "gather",
@@ -169,8 +177,7 @@ fn chain(trial: &Trial, size: usize) -> Sample {
 fn rejections(trial: &Trial, size: usize) -> Sample {
     let namespace = trial.namespace();
     trial.write((0..size).map(|index| config_map(namespace, &format!("Not_A_Name_{index}"))));
-    let expects_3 = ["sh", "-c", r#""$@"; [ $? = 3 ]"#, "sh"];
-    trial.measure(&wrap(&expects_3, &trial.host.apply_command(&[])))
+    trial.measure(&wrap(&EXPECTS_3, &trial.host.apply_command(&[])))
 }
 
 fn repairs(trial: &Trial, size: usize) -> Sample {
@@ -207,6 +214,17 @@ fn unknown_kinds(trial: &Trial, size: usize) -> Sample {
     };
     trial.write((0..size).flat_map(pair));
     trial.measure(&trial.host.command(&["check", "assets/manifests"]))
+}
+
+fn findings(trial: &Trial, size: usize) -> Sample {
+    let item = |index| {
+        let unknown = json!({format!("field{index}"): ""});
+        with(config_map(&format!("team-{index}"), "same"), unknown)
+    };
+    let items: Value = (0..size).map(item).collect();
+    trial.write([json!({"kind": "List", "items": items})].into_iter());
+    let check = trial.host.command(&["check", "assets/manifests"]);
+    trial.measure(&wrap(&EXPECTS_3, &check))
 }
 
 /// Half of them are Secrets, whose values must be kept out of all the others.

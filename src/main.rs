@@ -29,6 +29,7 @@ mod recover;
 mod redact;
 mod repair;
 mod report;
+mod room;
 mod schema;
 mod state;
 mod status;

@@ -30,7 +30,7 @@ const ROWS: &[&[&str]] = &[
     &["schema"],
     &["plan"],
     &["manifest"],
-    &["backoff", "duration", "json", "mutation", "trace"],
+    &["backoff", "duration", "json", "mutation", "room", "trace"],
     &["failure", "text"],
 ];
 const FIRST_WITHOUT_IO: &str = "lifecycle";

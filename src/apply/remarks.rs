@@ -7,10 +7,11 @@ use crate::cluster::refusal::drops_a_field;
 use crate::diagnosis::{Cause, Located, Subject};
 use crate::repair::Repair;
 use crate::report::{Event, Kind, Notice, Reporter};
+use crate::room::Room;
 use crate::state::progress::RepairRecord;
 use crate::text;
 
-/// How many repairs of one object get a line each. The progress lists them all.
+/// How many repairs of one object get a line each. The progress lists the others too.
 const MOST_REPAIRS_SAID: usize = 10;
 
 /// What is worth saying about an attempt, whatever its outcome.
@@ -31,6 +32,7 @@ pub struct Remarks {
     warnings: BTreeMap<Vec<String>, Vec<Located>>,
     differences: BTreeMap<Vec<String>, Vec<Located>>,
     repairs: Vec<RepairRecord>,
+    room: Room,
 }
 
 impl Notes {
@@ -42,11 +44,8 @@ impl Notes {
 impl Remarks {
     pub fn add(&mut self, located: Located, notes: Notes, reporter: &Reporter) {
         say_repairs(&located, &notes.repairs, reporter);
-        let record = |repair| RepairRecord {
-            object: located.name(),
-            repair,
-        };
-        self.repairs.extend(notes.repairs.into_iter().map(record));
+        let records = RepairRecord::those_that_fit(&located.name(), notes.repairs, &mut self.room);
+        self.repairs.extend(records);
         for (texts, objects) in [
             (notes.warnings, &mut self.warnings),
             (notes.differences, &mut self.differences),

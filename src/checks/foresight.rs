@@ -1,6 +1,6 @@
 //! Holds each object against its schema: the folder's CRD, or the built-in kind's.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures_util::FutureExt;
 use serde_json::Value;
@@ -11,44 +11,68 @@ use crate::config::Validation;
 use crate::diagnosis::{Cause, Severity, Subject, merged};
 use crate::manifest::path::FieldPath;
 use crate::manifest::secrets::Scrubber;
-use crate::manifest::{GroupKind, Object};
+use crate::manifest::{GroupKind, Object, Size};
 use crate::plan::{Plan, Step};
 use crate::repair::{self, FieldError, Mode, Repairer, Scope};
+use crate::room::Room;
 use crate::schema::{self, BuiltIn, Removed, Verdict, Violation};
 use crate::state::progress::RepairRecord;
+use crate::text;
 
 /// An API that went in a later version is still served by clusters that are made today.
 const LONG_GONE: u32 = 29;
 /// Each round repairs at least one value.
 const MOST_ROUNDS: usize = 200;
+/// Of each verdict. The rest are only counted.
+const MOST_LISTED: usize = 10_000;
+/// A path can be as long as its file.
+const LONGEST_SENTENCE: usize = 1000;
+/// What the CRDs may take together, once parsed.
+const MOST_CRD_BYTES: usize = 200 << 20;
 
 pub struct Foresight<'a> {
     options: &'a Options,
     lines: Lines,
     findings: Vec<Cause>,
+    tallies: BTreeMap<Verdict, usize>,
     repairs: Vec<RepairRecord>,
+    room_for_repairs: Room,
+}
+
+/// The CRDs that objects of the plan use. `None` for those beyond `MOST_CRD_BYTES`.
+fn used_crds(plan: &Plan) -> HashMap<&GroupKind, Option<Value>> {
+    let objects = || plan.steps.iter().map(|step| &*step.object);
+    let used: BTreeSet<&GroupKind> = objects().map(|object| &object.id.kind).collect();
+    let (mut crds, mut bytes) = (HashMap::new(), 0);
+    for crd in objects() {
+        if let Some((kind, _)) = crd.defines.as_ref().filter(|(kind, _)| used.contains(kind)) {
+            let value = (bytes <= MOST_CRD_BYTES).then(|| crd.value());
+            bytes += value.as_ref().map_or(0, |value| Size::of(value).bytes());
+            crds.insert(kind, value);
+        }
+    }
+    crds
 }
 
 /// The repairs to come, and what the server will refuse all the same.
 pub fn against_schemas(plan: &Plan, options: &Options) -> (Vec<RepairRecord>, Vec<Cause>) {
-    let objects = || plan.steps.iter().map(|step| &*step.object);
-    let used: BTreeSet<&GroupKind> = objects().map(|object| &object.id.kind).collect();
-    let crds: HashMap<&GroupKind, Value> = objects()
-        .filter_map(|crd| Some((*used.get(&crd.defines.as_ref()?.0)?, crd.value())))
-        .collect();
-
+    let crds = used_crds(plan);
     let mut foresight = Foresight {
         options,
         lines: Lines::default(),
         findings: Vec::new(),
+        tallies: BTreeMap::new(),
         repairs: Vec::new(),
+        room_for_repairs: Room::default(),
     };
     for step in &plan.steps {
         match crds.get(&step.id.kind) {
-            Some(crd) => foresight.custom(step, crd),
+            Some(Some(crd)) => foresight.custom(step, crd),
+            Some(None) => foresight.findings.push(beyond_memory(&step.object)),
             None => foresight.built_in(step),
         }
     }
+    foresight.count_the_unlisted();
     (foresight.repairs, merged(foresight.findings))
 }
 
@@ -100,11 +124,9 @@ impl Foresight<'_> {
             }
         }
         self.report(object, &value, violations);
-        self.repairs
-            .extend(repairer.repairs.into_iter().map(|repair| RepairRecord {
-                object: object.id.to_string(),
-                repair,
-            }));
+        let (name, room) = (object.id.to_string(), &mut self.room_for_repairs);
+        let records = RepairRecord::those_that_fit(&name, repairer.repairs, room);
+        self.repairs.extend(records);
     }
 
     fn report_version(&mut self, object: &Object, finding: Cause) {
@@ -115,19 +137,41 @@ impl Foresight<'_> {
             .push(finding.because(place).about(Subject::file(&object.file)));
     }
 
-    fn report(&mut self, object: &Object, value: &Value, violations: Vec<Violation>) {
+    fn report(&mut self, object: &Object, value: &Value, mut violations: Vec<Violation>) {
+        violations.retain(|violation| {
+            let tally = self.tallies.entry(violation.verdict).or_default();
+            *tally += 1;
+            *tally <= MOST_LISTED
+        });
         let validate = self.options.validate;
-        let headline = |verdict, statement: String| match (verdict, validate) {
-            (Verdict::Refused, _) => Some(manifests::rejected(&statement)),
-            (Verdict::Unchecked, _) => Some(Cause::unchecked("rule-unchecked", statement)),
-            (Verdict::UnknownField, Validation::Ignore) => None,
-            (Verdict::UnknownField, _) => {
-                let severity = Severity::error_if(validate == Validation::Strict);
-                Some(Cause::new(severity, "field-unknown", statement))
-            }
-        };
+        let headline = |verdict, statement| headline(verdict, validate, statement);
         let findings = findings(&mut self.lines, object, value, violations, headline);
         self.findings.extend(findings);
+    }
+
+    fn count_the_unlisted(&mut self) {
+        for (verdict, tally) in &self.tallies {
+            if let unlisted @ 1.. = tally.saturating_sub(MOST_LISTED) {
+                let statement =
+                    format!("at least {unlisted} more findings like these are not listed");
+                let finding = headline(*verdict, self.options.validate, statement);
+                let fix = "correct those above, and check again";
+                self.findings
+                    .extend(finding.map(|found| found.with_fix(fix)));
+            }
+        }
+    }
+}
+
+fn headline(verdict: Verdict, validate: Validation, statement: String) -> Option<Cause> {
+    match (verdict, validate) {
+        (Verdict::Refused, _) => Some(manifests::rejected(&statement)),
+        (Verdict::Unchecked, _) => Some(Cause::unchecked("rule-unchecked", statement)),
+        (Verdict::UnknownField, Validation::Ignore) => None,
+        (Verdict::UnknownField, _) => {
+            let severity = Severity::error_if(validate == Validation::Strict);
+            Some(Cause::new(severity, "field-unknown", statement))
+        }
     }
 }
 
@@ -143,6 +187,7 @@ pub fn findings(
         return Vec::new();
     }
     let scrubber = Scrubber::of(value);
+    let safe = |words: &str| text::shorten(&scrubber.scrub(words), LONGEST_SENTENCE);
     let describe = |violation: Violation| {
         let statement = match &violation.path {
             root if root.0.is_empty() => format!("the object {}", violation.rule),
@@ -153,12 +198,20 @@ pub fn findings(
             }
             path => format!("{path} {}", violation.rule),
         };
-        let finding = headline(violation.verdict, scrubber.scrub(&statement))?
+        let finding = headline(violation.verdict, safe(&statement))?
             .about(Subject::file(&object.file))
             .because(lines.locate(object, &violation.path));
-        Some(finding.with_fix(scrubber.scrub(&violation.fix)))
+        Some(finding.with_fix(safe(&violation.fix)))
     };
     violations.into_iter().filter_map(describe).collect()
+}
+
+fn beyond_memory(object: &Object) -> Cause {
+    let summary = "objects whose CRDs do not fit in memory beside the others";
+    Cause::unchecked("rule-unchecked", summary)
+        .about(Subject::file(&object.file))
+        .because(format!("{} ({})", object.id, object.place()))
+        .with_fix("check fewer files at a time, or use pilotlight apply --dry-run")
 }
 
 fn removed_api(removed: &Removed) -> Cause {

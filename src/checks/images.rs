@@ -8,6 +8,7 @@ use crate::image::{self, Reference};
 use crate::json::Lenient;
 use crate::manifest::path::FieldPath;
 use crate::manifest::{GroupKind, Object};
+use crate::room::Room;
 
 /// Where a kind keeps its pod spec, as a JSON pointer.
 pub(super) fn pod_spec_place(kind: &GroupKind) -> Option<&'static str> {
@@ -47,8 +48,8 @@ pub(super) fn containers_at<'a>(object: &'a Value, place: &str) -> Vec<(FieldPat
 
 pub fn bad_references<'a>(objects: impl Iterator<Item = &'a Object>) -> Vec<Cause> {
     let mut lines = Lines::default();
-    let mut findings = Vec::new();
-    for object in objects {
+    let (mut findings, mut room) = (Vec::new(), Room::default());
+    'objects: for object in objects {
         let Some(place) = pod_spec_place(&object.id.kind) else {
             continue;
         };
@@ -66,7 +67,12 @@ pub fn bad_references<'a>(objects: impl Iterator<Item = &'a Object>) -> Vec<Caus
                     lines.locate(object, &path.key("image")),
                 );
                 let finding = finding.about(Subject::file(&object.file));
-                findings.push(finding.because(format!("container {name} of {place}")));
+                let evidence = format!("container {name} of {place}");
+                let fits = room.admits(evidence.len() + written.len());
+                findings.push(finding.because(evidence));
+                if !fits {
+                    break 'objects;
+                }
             }
         }
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use crate::host::files;
-use crate::manifest::outline::Outline;
+use crate::manifest::outline::{Outline, Source};
 use crate::manifest::path::FieldPath;
 use crate::manifest::{self, MAX_FILE_BYTES, Object};
 
@@ -12,7 +12,7 @@ use crate::manifest::{self, MAX_FILE_BYTES, Object};
 #[derive(Default)]
 pub struct Lines {
     file: Option<Rc<Path>>,
-    lines: Vec<String>,
+    source: Source,
     document: Option<(usize, Option<Outline>)>,
 }
 
@@ -30,7 +30,7 @@ impl Lines {
         self.document.take_if(|(line, _)| *line != object.line);
         let (_, outline) = self
             .document
-            .get_or_insert_with(|| (object.line, outline_at(&self.lines, object.line)));
+            .get_or_insert_with(|| (object.line, self.source.outline(object.line)));
         let line = outline
             .as_ref()
             .map(|outline| outline.line_of(&object.id, field));
@@ -46,22 +46,8 @@ impl Lines {
         let text = manifest::decode(&bytes).unwrap_or_default();
         *self = Self {
             file: Some(file.clone()),
-            lines: text.split_inclusive('\n').map(String::from).collect(),
+            source: Source::new(&text),
             document: None,
         };
     }
-}
-
-fn outline_at(lines: &[String], first_line: usize) -> Option<Outline> {
-    let (first, rest) = lines.get(first_line.checked_sub(1)?..)?.split_first()?;
-    // A line that starts with a brace opens the next value in a stream of JSON.
-    let rest = rest
-        .iter()
-        .take_while(|line| !line.starts_with("---") && !line.starts_with('{'));
-    let text: String = [first]
-        .into_iter()
-        .chain(rest)
-        .map(String::as_str)
-        .collect();
-    Outline::of(&text, first_line)
 }

@@ -8,6 +8,9 @@ use super::Problem;
 
 const MAX_DEPTH: usize = 128;
 const MAX_DEPENDENCIES: usize = 500_000;
+const MAX_PATHS: usize = 256 << 20;
+/// What one level of a path takes beyond its key.
+const BYTES_A_LEVEL: usize = 32;
 
 /// Keys count as values.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -16,6 +19,8 @@ pub struct Size {
     pub mappings: usize,
     /// The bytes of all strings and keys.
     pub text: usize,
+    /// The bytes that the paths of all values would take. Findings and repairs each hold one.
+    pub paths: usize,
     /// How many levels lie below the outermost.
     pub depth: usize,
 }
@@ -55,6 +60,8 @@ impl Limit {
             format!("{} mappings", self.mappings)
         } else if size.text > self.text {
             format!("{} MiB of text", self.text >> 20)
+        } else if size.paths > MAX_PATHS {
+            format!("{} MiB in the paths of its values", MAX_PATHS >> 20)
         } else {
             return Ok(());
         };
@@ -89,29 +96,39 @@ pub fn check_dependencies<'a>(
 impl Size {
     pub fn of(value: &Value) -> Self {
         let mut size = Self::default();
-        size.add(value, 0);
+        size.add(value, 0, 0);
         size
     }
 
-    fn add(&mut self, value: &Value, depth: usize) {
+    fn add(&mut self, value: &Value, depth: usize, keys_above: usize) {
         self.values += 1;
+        self.paths += keys_above + depth * BYTES_A_LEVEL;
         self.depth = self.depth.max(depth);
         match value {
             Value::String(text) => self.text += text.len(),
-            Value::Array(items) => items.iter().for_each(|item| self.add(item, depth + 1)),
+            Value::Array(items) => {
+                for item in items {
+                    self.add(item, depth + 1, keys_above);
+                }
+            }
             Value::Object(fields) => {
                 self.mappings += 1;
                 for (key, field) in fields {
                     self.values += 1;
                     self.text += key.len();
-                    self.add(field, depth + 1);
+                    self.add(field, depth + 1, keys_above + key.len());
                 }
             }
             _ => {}
         }
     }
 
-    /// Measures valid JSON without building it. Its `text` is left at zero.
+    /// About how much memory it takes once parsed.
+    pub fn bytes(self) -> usize {
+        self.text + self.values * 64 + self.mappings * 600
+    }
+
+    /// Measures valid JSON without building it. Its `text` and `paths` are left at zero.
     pub fn of_json(json: &str) -> Self {
         let mut size = Self::default();
         let (mut depth, mut awaits_value) = (0_usize, true);
@@ -184,7 +201,12 @@ mod tests {
         ];
         for text in texts {
             let parsed = Size::of(&serde_json::from_str(text).unwrap());
-            assert_eq!(Size::of_json(text), Size { text: 0, ..parsed }, "{text}");
+            let expected = Size {
+                text: 0,
+                paths: 0,
+                ..parsed
+            };
+            assert_eq!(Size::of_json(text), expected, "{text}");
         }
     }
 }

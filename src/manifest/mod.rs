@@ -26,6 +26,7 @@ use serde_json::Value;
 
 pub use documents::documents;
 pub use encoding::decode;
+pub use limits::Size;
 pub use object::{DEPENDS_ON, GroupKind, Object, ObjectId};
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;

@@ -1,6 +1,7 @@
 //! The lines on which the fields of a document stand. Objects do not keep them, to save memory.
 
 use std::collections::HashMap;
+use std::io::BufReader;
 
 use libyaml_safer::{EventData, Parser};
 
@@ -18,16 +19,38 @@ struct Node {
 
 pub struct Outline {
     root: Node,
-    /// For a List: the positions of its items, by name.
-    listed: HashMap<String, Vec<usize>>,
+    /// For a List: the positions of its items, by kind, namespace and name as they are written.
+    listed: HashMap<[String; 3], usize>,
+}
+
+/// The text of a file, ready for any of its documents to be outlined.
+#[derive(Default)]
+pub struct Source {
+    text: String,
+    line_starts: Vec<usize>,
+}
+
+impl Source {
+    pub fn new(text: &str) -> Self {
+        let text = tags::disarm(text).unwrap_or_default().0.into_owned();
+        let after_breaks = text.match_indices('\n').map(|(at, _)| at + 1);
+        let line_starts = std::iter::once(0).chain(after_breaks).collect();
+        Self { text, line_starts }
+    }
+
+    /// Of the document that starts on this line.
+    pub fn outline(&self, first_line: usize) -> Option<Outline> {
+        let start = *self.line_starts.get(first_line.checked_sub(1)?)?;
+        Outline::of(&self.text[start..], first_line)
+    }
 }
 
 impl Outline {
     /// Of the first document in `text`, whose first line has this number.
-    pub fn of(text: &str, first_line: usize) -> Option<Self> {
-        let (text, _) = tags::disarm(text).ok()?;
+    fn of(text: &str, first_line: usize) -> Option<Self> {
         let mut parser = Parser::new();
-        parser.set_input(text.as_bytes());
+        // The parser decodes all that it is handed at once, and the file may go on for long.
+        parser.set_input(BufReader::with_capacity(256, text.as_bytes()));
         let mut events = std::iter::from_fn(|| {
             let event = parser.parse().ok()?;
             Some((first_line + event.start_mark.line as usize, event.data))
@@ -36,10 +59,13 @@ impl Outline {
         let (line, event) = events.nth(2)?;
         let root = Node::read(line, event, &mut events, 0)?;
 
-        let mut listed: HashMap<String, Vec<usize>> = HashMap::new();
+        let mut listed = HashMap::new();
         for (position, item) in root.list_items().iter().enumerate() {
+            let kind = item.text_at(&["kind"]);
+            let namespace = item.text_at(&["metadata", "namespace"]);
             let name = item.text_at(&["metadata", "name"]);
-            listed.entry(name.into()).or_default().push(position);
+            let key = [kind, namespace, name].map(String::from);
+            listed.entry(key).or_insert(position);
         }
         Some(Self { root, listed })
     }
@@ -59,13 +85,12 @@ impl Outline {
     }
 
     fn item(&self, object: &ObjectId) -> Option<&Node> {
-        let positions = self.listed.get(&object.name)?.iter();
-        let mut items = positions.filter_map(|position| self.root.list_items().get(*position));
-        items.find(|item| {
-            let namespace = item.text_at(&["metadata", "namespace"]);
-            ["", &object.kind.kind].contains(&item.text_at(&["kind"]))
-                && [&object.namespace, object.namespace_or_default()].contains(&namespace)
-        })
+        let namespaces = [&object.namespace, object.namespace_or_default()];
+        let spellings = ["", &object.kind.kind]
+            .into_iter()
+            .flat_map(|kind| namespaces.map(|namespace| [kind, namespace, &object.name]));
+        let positions = spellings.filter_map(|key| self.listed.get(&key.map(String::from)));
+        self.root.list_items().get(*positions.min()?)
     }
 }
 
@@ -130,7 +155,8 @@ mod tests {
 
     fn line(text: &str, name: &str, path: &FieldPath) -> usize {
         let id = ObjectId::new(GroupKind::new("", "Pod"), "", name);
-        Outline::of(text, 11).unwrap().line_of(&id, path)
+        let source = Source::new(&("#\n".repeat(10) + text));
+        source.outline(11).unwrap().line_of(&id, path)
     }
 
     #[test]

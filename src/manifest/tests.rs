@@ -153,6 +153,10 @@ fn limits_are_refused() {
             "object holds more than the limit of 100000 mappings",
         ),
         (
+            format!(r#"{{"{}": [{}0]}}"#, "k".repeat(1 << 20), "0,".repeat(256)),
+            "256 MiB in the paths",
+        ),
+        (
             format!(
                 "{{kind: AList, apiVersion: {}, items: [{{}}]}}",
                 "v".repeat(999)

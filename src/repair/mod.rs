@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::manifest::path::{FieldPath, Segment};
+use crate::room::Room;
 use crate::schema;
 pub use causes::FieldError;
 use pass::{Pass, Remedy};
@@ -59,6 +60,12 @@ pub struct Repair {
     pub action: String,
 }
 
+impl Repair {
+    pub fn text_bytes(&self) -> usize {
+        self.path.len() + self.rule.len() + self.action.len()
+    }
+}
+
 impl std::fmt::Display for Repair {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(
@@ -89,6 +96,8 @@ pub struct Repairer<'a> {
     scope: Scope,
     pub object: Value,
     pub repairs: Vec<Repair>,
+    /// No repair is made that could not be told.
+    room: Room,
 }
 
 impl<'a> Repairer<'a> {
@@ -99,6 +108,7 @@ impl<'a> Repairer<'a> {
             scope,
             object,
             repairs: Vec::new(),
+            room: Room::default(),
         }
     }
 

@@ -63,6 +63,9 @@ impl Pass {
 
     /// Whether there was a remedy for the refused value at `path`.
     pub fn mend(&mut self, repairer: &mut Repairer, path: &FieldPath, rule: &str) -> bool {
+        if repairer.room.is_full() {
+            return false;
+        }
         let action = match self.remedy(repairer, path) {
             None => return false,
             Some(Remedy::Use(value, name)) => {
@@ -85,11 +88,13 @@ impl Pass {
                 }
             }
         };
-        repairer.repairs.push(Repair {
+        let repair = Repair {
             path: path.to_string(),
             rule: rule.into(),
             action,
-        });
+        };
+        repairer.room.admits(repair.text_bytes());
+        repairer.repairs.push(repair);
         true
     }
 

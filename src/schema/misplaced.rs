@@ -1,5 +1,7 @@
 //! What an unknown field was probably meant to be: another name, or the same name elsewhere.
 
+use std::cell::Cell;
+
 use super::violation::{Verdict, Violation};
 use crate::manifest::path::{FieldPath, Segment};
 use crate::text;
@@ -7,6 +9,12 @@ use crate::text;
 /// How far below its place a field is looked for, and in how many places.
 const MOST_LEVELS: usize = 3;
 const MOST_PLACES: usize = 500;
+/// In all, which is enough for thousands of fields. Later ones get the general advice.
+const MOST_NAMES_COMPARED: usize = 3_000_000;
+
+thread_local! {
+    static NAMES_COMPARED: Cell<usize> = const { Cell::new(0) };
+}
 
 /// A place in a schema.
 pub trait Fields<'a>: Copy {
@@ -18,10 +26,18 @@ pub trait Fields<'a>: Copy {
 pub fn advise<'a>(root: impl Fields<'a>, violations: &mut [Violation]) {
     for violation in violations {
         if violation.verdict == Verdict::UnknownField && violation.fix.is_empty() {
-            violation.fix = advice(root, &violation.path)
-                .unwrap_or_else(|| "remove it, or correct its name or indentation".into());
+            let is_affordable = NAMES_COMPARED.get() < MOST_NAMES_COMPARED;
+            let advice = is_affordable.then(|| advice(root, &violation.path));
+            let general = || "remove it, or correct its name or indentation".into();
+            violation.fix = advice.flatten().unwrap_or_else(general);
         }
     }
+}
+
+fn names_at<'a>(place: impl Fields<'a>) -> Vec<&'a str> {
+    let names = place.names();
+    NAMES_COMPARED.set(NAMES_COMPARED.get() + names.len());
+    names
 }
 
 fn advice<'a>(root: impl Fields<'a>, path: &FieldPath) -> Option<String> {
@@ -33,13 +49,13 @@ fn advice<'a>(root: impl Fields<'a>, path: &FieldPath) -> Option<String> {
         ancestors.push(ancestors.last()?.step(segment)?);
     }
     let here = ancestors.pop()?;
-    if let Some(name) = text::nearest(key, here.names()).first() {
+    if let Some(name) = text::nearest(key, names_at(here)).first() {
         return Some(format!("rename {key} to {name}"));
     }
     let field = Segment::Key(key.clone());
     let above = ancestors
         .iter()
-        .rposition(|place| place.names().contains(&key.as_str()));
+        .rposition(|place| names_at(*place).contains(&key.as_str()));
     let above = above.map(|depth| FieldPath(parent.0[..depth].to_vec()));
     let is_just_above = |home: &FieldPath| {
         let between = parent.0.iter().skip(home.0.len());
@@ -66,7 +82,9 @@ fn home_below<'a>(start: impl Fields<'a>, path: &FieldPath, key: &str) -> Option
     let mut level = vec![(path.clone(), start)];
     for _ in 0..MOST_LEVELS {
         let children = level.iter().flat_map(|(path, place)| {
-            let names = place.names().into_iter().filter(|name| *name != "status");
+            let names = names_at(*place)
+                .into_iter()
+                .filter(|name| *name != "status");
             names.filter_map(move |name| {
                 let child = place.step(&Segment::Key(name.into()))?;
                 Some(match child.step(&Segment::Index(0)) {
@@ -76,7 +94,10 @@ fn home_below<'a>(start: impl Fields<'a>, path: &FieldPath, key: &str) -> Option
             })
         });
         level = children.take(MOST_PLACES).collect();
-        if let Some((home, _)) = level.iter().find(|(_, place)| place.names().contains(&key)) {
+        if let Some((home, _)) = level
+            .iter()
+            .find(|(_, place)| names_at(*place).contains(&key))
+        {
             return Some(home.clone());
         }
     }

@@ -10,7 +10,7 @@ const MOST_VIOLATIONS: usize = 100;
 /// Of the values of an enum. Comparing spellings is slow.
 const MOST_GUESSED_FROM: usize = 50;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Refused,
     /// The server drops the field, or refuses the object under strict validation.

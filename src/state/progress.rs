@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnosis::{Blocked, Cause, Severity, Subject, as_cause};
 use crate::repair::Repair;
+use crate::room::Room;
 use crate::text;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -91,6 +92,18 @@ pub struct RepairRecord {
     pub object: String,
     #[serde(flatten)]
     pub repair: Repair,
+}
+
+impl RepairRecord {
+    /// As many of an object's repairs as a run's list still has room for.
+    pub fn those_that_fit(object: &str, repairs: Vec<Repair>, room: &mut Room) -> Vec<Self> {
+        let fits = |repair: &Repair| room.admits(object.len() + repair.text_bytes());
+        let record = |repair| Self {
+            object: object.into(),
+            repair,
+        };
+        repairs.into_iter().take_while(fits).map(record).collect()
+    }
 }
 
 impl Progress {

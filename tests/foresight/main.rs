@@ -5,6 +5,7 @@
 mod assets;
 mod differential;
 mod fields;
+mod large;
 mod samples;
 mod slips;
 mod support;

@@ -52,6 +52,9 @@ pub struct Program {
     pub uses_old: bool,
 }
 
+/// A parsed rule takes many times the room of its text.
+const MOST_KEPT: usize = 512;
+
 thread_local! {
     static PROGRAMS: RefCell<HashMap<String, Option<Rc<Program>>>> = RefCell::default();
 }
@@ -61,6 +64,9 @@ impl Program {
     pub fn of(rule: &str) -> Option<Rc<Self>> {
         budget::spend(budget::of_text(rule));
         PROGRAMS.with_borrow_mut(|programs| {
+            if programs.len() > MOST_KEPT {
+                programs.clear();
+            }
             let program = programs.entry(rule.into());
             program
                 .or_insert_with(|| Self::parse(rule).map(Rc::new))
