@@ -10,6 +10,7 @@ use super::generated::StoredNames;
 use super::outcome::{Delay, Outcome};
 use super::remarks::Notes;
 use super::repairing::Schemas;
+use super::schedule::MOST_BYTES_IN_FLIGHT;
 use super::write::{Attempt, Job};
 use crate::backoff::Backoff;
 use crate::cluster::discovery::Discovery;
@@ -20,6 +21,7 @@ use crate::failure::Failure;
 use crate::host::manifests::Manifests;
 use crate::manifest::{GroupKind, Object, ObjectId, Problem, kinds};
 use crate::plan::{Plan, Step};
+use crate::room::Room;
 use crate::schema::Removed;
 use crate::state::progress::RepairRecord;
 use crate::text;
@@ -136,7 +138,17 @@ async fn attempt_all(
         validation: settings.validate,
     };
     let jobs = stream::iter(steps).map(|step| job(step).run());
-    let mut attempts: Vec<Attempt> = jobs.buffered(settings.concurrency.into()).collect().await;
+    let largest = steps.iter().map(|step| step.object.parsed_bytes).max();
+    let affordable = MOST_BYTES_IN_FLIGHT.div_ceil(largest.unwrap_or(1));
+    let attempts = jobs.buffered(affordable.min(settings.concurrency.into()));
+    let mut room = Room::default();
+    let within_room = |mut attempt: Attempt| {
+        let repairs = &mut attempt.notes.repairs;
+        repairs.retain(|repair| room.admits(repair.text_bytes()));
+        repairs.shrink_to_fit();
+        attempt
+    };
+    let mut attempts: Vec<Attempt> = attempts.map(within_room).collect().await;
 
     for (step, attempt) in steps.iter().zip(&mut attempts) {
         let mut backoff = Backoff::default();

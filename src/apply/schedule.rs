@@ -12,6 +12,9 @@ use crate::diagnosis::Cause;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::plan::Step;
 
+/// A write may hold several parsed copies of its object, so few large ones go at a time.
+pub const MOST_BYTES_IN_FLIGHT: usize = 100 << 20;
+
 /// Something that a watch will announce.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Wait {
@@ -83,6 +86,7 @@ pub struct Schedule {
     open: BTreeSet<usize>,
     queued: BTreeSet<usize>,
     flying: BTreeSet<usize>,
+    bytes_in_flight: usize,
     /// In flight, and held by the server because their CRD is new.
     held: BTreeSet<usize>,
     /// Those that later waves must wait for.
@@ -178,8 +182,9 @@ impl Schedule {
     /// The next object whose turn it is. The caller must `launch` or `settle` it, or stop asking.
     pub fn next(&self, concurrency: usize) -> Option<usize> {
         // A held create only sleeps in the server, so many more of those can be afforded.
-        let has_room =
-            self.flying.len() - self.held.len() < concurrency && self.held.len() < 8 * concurrency;
+        let has_room = self.flying.len() - self.held.len() < concurrency
+            && self.held.len() < 8 * concurrency
+            && self.bytes_in_flight < MOST_BYTES_IN_FLIGHT;
         let position = *self.queued.first().filter(|_| has_room)?;
         let wave = |position: &usize| self.entries[*position].step.wave;
         self.in_line
@@ -190,7 +195,9 @@ impl Schedule {
 
     pub fn launch(&mut self, position: usize, held: bool) {
         self.queued.remove(&position);
-        self.flying.insert(position);
+        if self.flying.insert(position) {
+            self.bytes_in_flight += self.entries[position].step.object.parsed_bytes;
+        }
         if held {
             self.held.insert(position);
             self.in_line.remove(&position);
@@ -198,9 +205,11 @@ impl Schedule {
     }
 
     pub fn settle(&mut self, position: usize, state: ObjectState, now: Instant) {
+        if self.flying.remove(&position) {
+            self.bytes_in_flight -= self.entries[position].step.object.parsed_bytes;
+        }
         for set in [
             &mut self.queued,
-            &mut self.flying,
             &mut self.held,
             &mut self.in_line,
             &mut self.open,
@@ -335,6 +344,17 @@ mod tests {
         );
         assert!(launch_all(&mut schedule).is_empty());
         schedule.settle(1, ObjectState::Rejected(Rc::default()), now);
+        assert_eq!(launch_all(&mut schedule), [2]);
+    }
+
+    #[test]
+    fn few_large_objects_are_in_flight_at_a_time() {
+        let (mut schedule, now) = (schedule(&["a", "b", "c", "d"]), Instant::now());
+        for entry in &mut schedule.entries {
+            Rc::make_mut(&mut entry.step.object).parsed_bytes = MOST_BYTES_IN_FLIGHT / 2;
+        }
+        assert_eq!(launch_all(&mut schedule), [0, 1]);
+        schedule.settle(1, ObjectState::Done { at: now }, now);
         assert_eq!(launch_all(&mut schedule), [2]);
     }
 

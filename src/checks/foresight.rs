@@ -11,7 +11,7 @@ use crate::config::Validation;
 use crate::diagnosis::{Cause, Severity, Subject, merged};
 use crate::manifest::path::FieldPath;
 use crate::manifest::secrets::Scrubber;
-use crate::manifest::{GroupKind, Object, Size};
+use crate::manifest::{GroupKind, Object};
 use crate::plan::{Plan, Step};
 use crate::repair::{self, FieldError, Mode, Repairer, Scope};
 use crate::room::Room;
@@ -46,9 +46,8 @@ fn used_crds(plan: &Plan) -> HashMap<&GroupKind, Option<Value>> {
     let (mut crds, mut bytes) = (HashMap::new(), 0);
     for crd in objects() {
         if let Some((kind, _)) = crd.defines.as_ref().filter(|(kind, _)| used.contains(kind)) {
-            let value = (bytes <= MOST_CRD_BYTES).then(|| crd.value());
-            bytes += value.as_ref().map_or(0, |value| Size::of(value).bytes());
-            crds.insert(kind, value);
+            crds.insert(kind, (bytes <= MOST_CRD_BYTES).then(|| crd.value()));
+            bytes += crd.parsed_bytes;
         }
     }
     crds

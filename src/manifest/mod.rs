@@ -26,7 +26,6 @@ use serde_json::Value;
 
 pub use documents::documents;
 pub use encoding::decode;
-pub use limits::Size;
 pub use object::{DEPENDS_ON, GroupKind, Object, ObjectId};
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -149,9 +148,8 @@ impl ManifestFile {
         if value.is_null() {
             return;
         }
-        let within_limits = limits::OBJECT.check(limits::Size::of(&value));
         let ordinal = self.objects.len();
-        match within_limits.and_then(|()| Object::new(value, &self.path, line, ordinal)) {
+        match Object::new(value, &self.path, line, ordinal) {
             Ok(object) => self.objects.push(Rc::new(object)),
             Err(problem) => self.note(problem.at(line)),
         }

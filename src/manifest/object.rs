@@ -8,6 +8,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::limits::{self, Size};
 use super::{Problem, generated, kinds};
 use crate::json::{self, Lenient};
 
@@ -118,6 +119,8 @@ pub struct Object {
     pub line: usize,
     /// Compact JSON, which takes a tenth of the memory of a parsed tree.
     pub body: Bytes,
+    /// About how much memory the parsed tree takes.
+    pub parsed_bytes: usize,
     pub has_status: bool,
     /// The text of the depends-on annotation.
     pub depends_on: String,
@@ -134,6 +137,8 @@ impl Object {
         line: usize,
         ordinal: usize,
     ) -> Result<Self, Problem> {
+        let size = Size::of(&value);
+        limits::OBJECT.check(size)?;
         if !value.is_object() {
             return Err(Problem::new(
                 "the document is not a Kubernetes object",
@@ -169,6 +174,7 @@ impl Object {
             file: file.clone(),
             line,
             body: compact(&value),
+            parsed_bytes: size.bytes(),
             has_status: !value["status"].is_null(),
             depends_on: metadata["annotations"][DEPENDS_ON].text().into(),
             defines,
