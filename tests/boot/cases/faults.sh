@@ -42,6 +42,7 @@ step remove_that_flag $pilotlight
 step the_temporary_control_plane_answers
 
 step the_run_names path-no-backend api.rig.test:6443
+step archive_tells bootstrap findings.json path-no-backend findings.txt api.rig.test:6443
 step lead_the_name_to_the_hosts
 step the_run_withdraws path-no-backend
 
