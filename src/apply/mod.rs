@@ -52,6 +52,8 @@ use waits::Waits;
 const TICK: Duration = Duration::from_millis(250);
 /// Publishing goes through every object that is not done, so with many it comes less often.
 const TICK_PER_OBJECT: Duration = Duration::from_micros(200);
+/// Each distinct cause is also worded, compared and saved, which costs several times as much.
+const TICK_PER_CAUSE: Duration = Duration::from_micros(800);
 
 /// For watches, manifests and the state, which writes must not starve.
 const SPARE_DESCRIPTORS: usize = 32;
@@ -157,8 +159,7 @@ impl Engine {
                 // A brief wait becomes a cause just by lasting.
                 published = revision.filter(|_| !session.has_brief_waits);
                 self.publisher.tell_if_settled();
-                let objects = self.schedule.unfinished_count() as u32;
-                next_tick = Instant::now() + TICK.max(TICK_PER_OBJECT * objects);
+                next_tick = Instant::now() + self.pause_after_publishing();
             }
 
             let due = self.next_due(&session).min(next_tick);
@@ -245,6 +246,12 @@ impl Engine {
         }));
         self.publisher.publish(counts, blocked, notices);
         counts
+    }
+
+    fn pause_after_publishing(&self) -> Duration {
+        let objects = self.schedule.unfinished_count() as u32;
+        let causes = self.publisher.cause_count() as u32;
+        TICK.max(TICK_PER_OBJECT * objects + TICK_PER_CAUSE * causes)
     }
 
     fn conclude(&mut self, session: &Session, started: Instant) -> Result<(), Failure> {

@@ -55,6 +55,10 @@ impl Publisher {
             .update(|progress| (progress.objects, progress.blocked) = (counts, blocked));
     }
 
+    pub fn cause_count(&self) -> usize {
+        self.notices.len()
+    }
+
     fn note_change(&mut self) {
         let now = Instant::now();
         self.untold = Some((self.untold.map_or(now, |(first, _)| first), now));
