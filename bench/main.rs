@@ -29,8 +29,9 @@ Prints Markdown tables of medians. It starts its own etcd and kube-apiserver.
 
   WORKLOADS=...   some of openshift-like,1000,10000,corpus,waiting,throttled, and of the ways to
                   grow: waits,chain,rejections,repairs,kinds,findings,gather,hosts,manifests
-  RUNS=N          runs of each; by default 3 of openshift-like, 1000 and corpus, and 1 of the rest
-  CONTENDERS=...  some of floor,pilotlight,kubectl,peer; on 10000 by default only the first two
+  RUNS=N          runs of each; by default 25 of 1000, 5 of 10000, 3 of openshift-like and corpus,
+                  and 1 of the rest
+  CONTENDERS=...  some of floor,pilotlight,kubectl,peer; on 1000 and 10000 by default only the first two
   CORPUS=DIR      a folder of manifests: the workload `corpus`
   PEER=FILE       a binary with the flags of cluster-bootstrap: the contender `peer`.
                   It needs port 6443 free, and the folder /etc/kubernetes to mount over.
@@ -69,6 +70,11 @@ fn benchmark(binary: &Path) {
     ];
     contenders.extend(peer.map(Contender::Peer));
     let contenders = chosen("CONTENDERS", contenders, |contender| contender.name());
+    // The others take minutes over many objects.
+    let quick = match setting("CONTENDERS") {
+        Some(_) => &contenders[..],
+        None => &contenders[..2],
+    };
 
     let mut figures = Figures::default();
     let (runs, runs_of_short) = (number("RUNS", 1), number("RUNS", 3));
@@ -92,12 +98,9 @@ fn benchmark(binary: &Path) {
                 &contenders[..],
                 runs_of_short,
             ),
-            "1000" => (Workload::config_maps(1000), &contenders[..], runs_of_short),
-            // The others take minutes.
-            _ if setting("CONTENDERS").is_none() => {
-                (Workload::config_maps(10_000), &contenders[..2], runs)
-            }
-            _ => (Workload::config_maps(10_000), &contenders[..], runs),
+            // Their target is closer to the floor than two runs are to each other.
+            "1000" => (Workload::config_maps(1000), quick, number("RUNS", 25)),
+            _ => (Workload::config_maps(10_000), quick, number("RUNS", 5)),
         };
         figures
             .rows

@@ -177,6 +177,7 @@ pub fn tls_provider() -> Arc<CryptoProvider> {
     Arc::new(provider)
 }
 
+/// rcgen's default is P-384, with which a server would spend a third of its time on our certificate.
 fn new_key() -> KeyPair {
-    KeyPair::generate().expect("a P-256 key")
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("a P-256 key")
 }
