@@ -47,6 +47,18 @@ impl<'a> Retry<'a> {
     }
 }
 
+/// Since when /readyz has named failing checks, with no other outcome in between.
+#[derive(Default)]
+struct Unready(Option<Instant>);
+
+impl Unready {
+    /// The grace runs from the first such answer, so a call that hung uses up none of it.
+    fn has_outlasted_grace(&mut self, code: Option<u16>, answered: Instant) -> bool {
+        self.0 = (code == Some(500)).then(|| self.0.unwrap_or(answered));
+        self.0.is_some_and(|since| answered - since > UNREADY_GRACE)
+    }
+}
+
 /// The kubeconfig is read anew each time, so that correcting it is a cure.
 pub async fn await_api(
     path: &Path,
@@ -55,20 +67,20 @@ pub async fn await_api(
 ) -> Result<Api, Failure> {
     let mut retry = Retry::new(reporter);
     let mut api = kubeconfig::connect(path, call_deadline)?;
-    let mut unready_since = Instant::now();
+    let mut unready = Unready::default();
     while let Err(error) = api.ready().await {
         let summary = format!("The API at {} is not ready: {error}", api.address());
         let cause = Cause::note(Id::ApiAwaited, summary).about(Subject::Api(api.address()));
-        retry.wait(Kind::ApiWaiting, cause, &error).await;
-        if error.code() != Some(500) {
-            unready_since = Instant::now();
-        } else if unready_since.elapsed() > UNREADY_GRACE && api.get("/api/v1").await.is_ok() {
+        if unready.has_outlasted_grace(error.code(), Instant::now())
+            && api.get("/api/v1").await.is_ok()
+        {
             reporter.say(
                 Kind::ApiWaiting,
                 "The API answers although it is not ready, so going ahead",
             );
             break;
         }
+        retry.wait(Kind::ApiWaiting, cause, &error).await;
         api = kubeconfig::connect(path, call_deadline).unwrap_or(api);
     }
     reporter.observe(Source::Phase, Vec::new());
@@ -167,5 +179,29 @@ pub async fn await_event(api: &Api, event: &NamespacedName, reporter: &Reporter)
 pub async fn await_termination(api: &Api) {
     while api.ready().await.err().and_then(|error| error.link()) != Some(Link::PortClosed) {
         sleep(LONGEST_PAUSE).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failing_checks_are_passed_over_only_when_they_were_seen_to_last() {
+        // The second of each answer with its code, and the second at which the run goes ahead.
+        let cases = [
+            (&[(0, 500), (15, 500), (16, 500)][..], Some(16)),
+            (&[(0, 0), (29, 500), (30, 500), (45, 500)], Some(45)),
+            (&[(0, 500), (10, 0), (20, 500), (30, 500)], None),
+            (&[(0, 403), (20, 403)], None),
+        ];
+        for (answers, expected) in cases {
+            let (mut unready, start) = (Unready::default(), Instant::now());
+            let found = answers.iter().find(|(second, code)| {
+                let code = Some(*code).filter(|code| *code != 0);
+                unready.has_outlasted_grace(code, start + Duration::from_secs(*second))
+            });
+            assert_eq!(found.map(|(second, _)| *second), expected, "{answers:?}");
+        }
     }
 }
