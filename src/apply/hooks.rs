@@ -111,7 +111,13 @@ impl Engine {
             let known = self.hooks.was_installed.entry(release.path.clone());
             known.or_insert(was_installed);
         }
-        if !is_there || step.hook.is_none() || self.mark(&step.id) == Some(Mark::Stored) {
+        let mark = self.mark(&step.id);
+        // One that has cleared itself away since the last process still owes its result.
+        let has_gone = attempt.outcome == Outcome::Done
+            && step.is_run()
+            && step.clears_itself()
+            && matches!(mark, Some(Mark::Created | Mark::InDoubt(_)));
+        if !(is_there || has_gone) || step.hook.is_none() || mark == Some(Mark::Stored) {
             return false;
         }
         let name = attempt.stored_as.as_ref().unwrap_or(&step.id.name);

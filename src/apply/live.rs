@@ -49,8 +49,7 @@ impl Live {
         self.authorities.remove(id);
     }
 
-    /// How far the Job or Pod has come, which the server has under `name`. As for Helm, one that
-    /// is gone has succeeded, unless it was seen to fail.
+    /// How far the Job or Pod has come, which the server has under `name`.
     pub fn hook(&mut self, id: &ObjectId, name: &str) -> Option<Headway> {
         let (namespace, is_job) = (id.namespace_or_default(), id.kind.kind == "Job");
         let watch = self.hooks.entry(id.clone()).or_insert_with(|| {
@@ -65,8 +64,11 @@ impl Live {
             let view = watch.view();
             view.is_current().then_some(())?;
             match (view.items.values().next(), &view.last_deleted) {
-                (Some(headway), _) | (None, Some(headway @ Headway::Failed(_))) => headway.clone(),
-                (None, _) => Headway::Succeeded,
+                (Some(headway), _) => headway.clone(),
+                (None, last) => last
+                    .clone()
+                    .filter(|last| *last >= Headway::Succeeded)
+                    .unwrap_or(Headway::Gone),
             }
         };
         if !is_job || own >= Headway::Succeeded {

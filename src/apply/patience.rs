@@ -25,6 +25,8 @@ pub enum Headway {
     Placed,
     Running,
     Succeeded,
+    /// It is no longer there, and was not seen to end.
+    Gone,
     /// With the cluster's reason.
     Failed(String),
 }

@@ -87,6 +87,10 @@ impl Engine {
         };
         let course = match session.live.hook(&step.id, &name) {
             Some(Headway::Succeeded) => Course::Ran,
+            Some(Headway::Gone) => {
+                self.reporter.once(of_vanished_hook(step, &name));
+                Course::Ran
+            }
             Some(Headway::Failed(why)) => {
                 Course::Failed(hooks::failure(step, &name, &why, self.on_rejection).into())
             }
@@ -165,6 +169,23 @@ impl Engine {
 fn served(step: &Step) -> Option<(&Injector, &(String, String))> {
     let injector = step.injector.as_deref()?;
     Some((injector, injector.service.as_ref()?))
+}
+
+/// Helm too goes on without it. To run it again unasked could do its work twice.
+fn of_vanished_hook(step: &Step, name: &str) -> Notice {
+    let summary = format!(
+        "the Helm hook {} went before it was seen to end, so it may have failed",
+        step.id
+    );
+    let events = format!(
+        "kubectl -n {} get events --field-selector {}",
+        text::shell_word(step.id.namespace_or_default()),
+        text::shell_word(format!("involvedObject.name={name}"))
+    );
+    let cause = Cause::warning(Id::HookResultUnknown, summary)
+        .about(Subject::Object(step.id.to_string()))
+        .with_command("to see how it ended", events);
+    Notice::of(Kind::Finding, cause)
 }
 
 /// It is normal that workers come after the masters, so only a slow hook is worth a warning.

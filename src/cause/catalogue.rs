@@ -148,6 +148,7 @@ causes! {
         ManifestVanished: "manifest-vanished", "The file of a rejected object is gone, and the object stays rejected. Restore and correct the file, or skip the object.";
         HookLeftOut: "hook-left-out", "An object is a Helm hook for deleting, upgrading, rolling back or testing, so it is not created. To have it created, remove its `helm.sh/hook` annotation.";
         HookFailed: "hook-failed", "A Helm hook's Job or Pod has failed, so what follows it waits. Cure what its log shows, then run `pilotlight recover retry`, or skip the hook.";
+        HookResultUnknown: "hook-result-unknown", "A Helm hook's Job or Pod expired or was deleted before the run saw it end, as while the agent was down. The run goes on, as Helm does. The cluster's events tell for an hour whether it failed.";
         HookUnfinished: "hook-unfinished", "The run went on before a Helm hook had finished, as when its pod needs a worker that comes later. The hook runs when it can.";
         InjectorAbsent: "injector-absent", "Workloads were stored while a mutating webhook that fails open did not work yet. Once its server runs, delete their pods.";
         ManifestDuplicate: "manifest-duplicate", "An object is defined twice, and one definition is ignored. Remove one.";

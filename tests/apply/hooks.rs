@@ -152,6 +152,31 @@ fn a_hook_that_fails_and_expires_at_once_has_not_succeeded() {
 }
 
 #[test]
+fn a_hook_that_went_unseen_is_not_taken_to_have_succeeded_nor_run_again() {
+    let scene = Scene::for_start();
+    let [first_hook, second_hook] = [("first", 1), ("second", 2)]
+        .map(|(name, weight)| hook(expiring(job(&scene, name)), "pre-install", weight, ""));
+    (scene.host).write_manifest("chart.yaml", documents([&first_hook, &second_hook]));
+    let flags = ["--masters=1", NO_PROBE];
+
+    let mut first = scene.host.start(&flags);
+    begin(&scene, &mut first, &first_hook);
+    first.wait_for_output("/first has not finished");
+    first.kill();
+    remove(&scene, &first_hook);
+
+    let mut second = scene.host.start(&flags);
+    second.wait_for_output("/first went before it was seen to end");
+    begin(&scene, &mut second, &second_hook);
+    second.wait_for_output("/second has not finished");
+    remove(&scene, &second_hook);
+    second.wait_for_output("/second went before it was seen to end");
+    scene.add_node("m0", "master", true);
+    second.expect_exit(0);
+    assert_eq!(jobs_created(&scene), 2);
+}
+
+#[test]
 fn an_edit_replaces_a_pod_that_hangs() {
     let scene = Scene::new();
     (scene.cluster).create(&service_account(&scene.namespace, "default"));
@@ -194,7 +219,11 @@ fn a_restart_takes_the_hooks_up_where_they_were_and_nothing_is_called_deleted() 
     second.expect_exit(0);
     assert!(!scene.cluster.has(&account) && !scene.cluster.has(&after));
     assert_eq!(jobs_created(&scene), 3);
-    assert!(!second.output().contains("eleted"), "{}", second.output());
+    let output = second.output();
+    assert!(
+        !output.contains("eleted") && !output.contains("may have failed"),
+        "{output}"
+    );
 }
 
 #[test]
