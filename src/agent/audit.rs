@@ -78,17 +78,15 @@ async fn absent_from<'a>(api: &Api, query: Query, steps: &[&'a Step]) -> Option<
         deletion_timestamp: Option<String>,
     }
     let mut live = HashSet::new();
-    let listed = query.list_unparsed(api, |json| {
-        if let Ok(Listed { metadata }) = serde_json::from_str(json)
-            && metadata.deletion_timestamp.is_none()
-        {
-            live.insert(format!("{}/{}", metadata.namespace, metadata.name));
+    let listed = query.list_as(api, |Listed { metadata }| {
+        if metadata.deletion_timestamp.is_none() {
+            live.insert((metadata.namespace, metadata.name));
         }
     });
     listed.await.ok()?;
     let is_absent = |step: &&Step| {
         let mut places = [step.id.namespace_or_default(), ""].into_iter();
-        !places.any(|namespace| live.contains(&format!("{namespace}/{}", step.id.name)))
+        !places.any(|namespace| live.contains(&(namespace.into(), step.id.name.clone())))
     };
     Some(steps.iter().copied().filter(is_absent).collect())
 }

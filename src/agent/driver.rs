@@ -3,25 +3,25 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
-use super::advance;
 use super::applier::{Applier, Interruption};
 use super::approving::Approving;
 use super::control_plane::{self, Edits, InstallPlan, Teardown};
 use super::installer;
 use super::proving::Prover;
+use super::{advance, reading, warn};
 use crate::api::{Api, kubeconfig};
 use crate::apply::{Controls, Engine, OnRejection};
-use crate::cause::{Cause, Failure, Id, Severity, Source};
+use crate::cause::{Cause, Failure, Id, Source};
 use crate::config::Settings;
 use crate::doctor;
 use crate::duration::{self, within};
 use crate::handoff::{Handoff, topology};
-use crate::host::manifests::Manifests;
 use crate::kubeadm::{self, retirement};
 use crate::lifecycle::{Action, Milestone, Now, Observation, Permit, Phase, Plane, Shape};
-use crate::report::{Kind, Notice, Reporter};
+use crate::report::{Kind, Reporter};
 use crate::state::Store;
 use crate::status::publish;
 
@@ -31,8 +31,7 @@ pub async fn drive(
     controls: Rc<Controls>,
     reporter: &Reporter,
 ) -> Result<(), Failure> {
-    let manifests = Manifests::of_folder(&settings.assets().manifests());
-    let findings = doctor::preflight(settings, &store.state(), &manifests);
+    let (manifests, manifests_read) = reading::start(store.state().clone(), reporter);
     let mut apply = settings.apply.clone();
     if settings.after_init {
         apply.save_config = true;
@@ -52,7 +51,7 @@ pub async fn drive(
         reporter,
         applier: &applier,
         approving: &approving,
-        findings,
+        manifests_read,
         api: None,
         gates: None,
         shown: None,
@@ -72,7 +71,7 @@ struct Driver<'a> {
     reporter: &'a Reporter,
     applier: &'a Applier,
     approving: &'a Approving,
-    findings: Vec<Cause>,
+    manifests_read: Rc<SetOnce<()>>,
     api: Option<Api>,
     gates: Option<Handoff<'a>>,
     shown: Option<Phase>,
@@ -139,7 +138,7 @@ impl<'a> Driver<'a> {
         let proving_since = self.proving_since.take().unwrap_or_else(Instant::now);
         Ok(Some(match action {
             Action::Check => {
-                let checked = self.check()?;
+                let checked = self.check().await?;
                 kubeadm::await_birth(self.settings, &self.store.dir).await;
                 checked
             }
@@ -186,8 +185,12 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn check(&mut self) -> Result<Observation, Failure> {
-        let mut findings = std::mem::take(&mut self.findings);
+    async fn check(&self) -> Result<Observation, Failure> {
+        let mut findings = doctor::preflight(&self.store.state());
+        if !findings.is_empty() {
+            // A finding may quote a secret that only the manifests show to be one.
+            self.manifests_read.wait().await;
+        }
         let fatal = findings.iter().position(|cause| cause.stops_start);
         let fatal = fatal.map(|position| findings.remove(position));
         findings.extend(self.prover().folder()?.err());
@@ -339,12 +342,4 @@ async fn within_since<T>(
     let limit = duration::show(limit);
     outcome
         .ok_or_else(|| Failure::timed_out(format!("timed out after {limit} waiting for the gates")))
-}
-
-fn warn(reporter: &Reporter, findings: Vec<Cause>) {
-    for cause in findings {
-        if cause.severity <= Severity::Warning {
-            reporter.emit(Notice::of(Kind::Finding, cause).event);
-        }
-    }
 }

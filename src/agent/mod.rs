@@ -8,6 +8,7 @@ mod control_plane;
 mod driver;
 mod installer;
 mod proving;
+mod reading;
 pub mod stages;
 
 use std::convert::Infallible;
@@ -15,13 +16,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::apply::{Controls, Past};
-use crate::cause::Failure;
+use crate::cause::{Cause, Failure, Severity};
 use crate::config::Settings;
 use crate::doctor::when_stalled;
 use crate::host::files::FileError;
 use crate::host::process;
 use crate::lifecycle::{self, Action, Now, Observation};
-use crate::report::{Kind, Records, Reporter};
+use crate::report::{Kind, Notice, Records, Reporter};
 use crate::state::control::{Listener, Request};
 use crate::state::{Agent, Lock, LockError, Phase, Progress, State, StateDir, Store};
 use crate::status::publish;
@@ -104,6 +105,14 @@ fn advance(store: &Store, seen: Observation, now: Now) -> Result<Action, Failure
         store.update(|state| state.set_run(after))?;
     }
     Ok(action)
+}
+
+fn warn(reporter: &Reporter, findings: Vec<Cause>) {
+    for cause in findings {
+        if cause.severity <= Severity::Warning {
+            reporter.emit(Notice::of(Kind::Finding, cause).event);
+        }
+    }
 }
 
 /// `recover` holds the lock for a moment when no agent does, which is worth waiting out.

@@ -56,7 +56,16 @@ impl Prover<'_> {
     ) -> Result<Proof, Interruption> {
         // A kubeadm that still runs would write the pods of a retired host again.
         self.wait_out(|| self.kubeadm_at_work()).await;
-        when_stalled::before_teardown(api, self.store, self.reporter).await;
+        let audit = async || {
+            if with_objects {
+                self.report_deleted(api).await;
+            }
+        };
+        // Both only report. The proof rests on what is seen after them.
+        tokio::join!(
+            when_stalled::before_teardown(api, self.store, self.reporter),
+            audit()
+        );
         let mut pause = LOOK_AGAIN_AFTER;
         loop {
             self.approving.sweep().await;
@@ -74,6 +83,7 @@ impl Prover<'_> {
                 pause = LOOK_AGAIN_AFTER;
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
+            audit().await;
         }
     }
 
@@ -103,6 +113,7 @@ impl Prover<'_> {
     /// What an early teardown still owes.
     pub async fn confirm_objects(&self, api: &Api) -> Result<(), Interruption> {
         loop {
+            self.report_deleted(api).await;
             let same_cluster = self.look_at_cluster(api).await?;
             self.applier.finish(api).await?;
             let lacks = self.objects(same_cluster)?.lacks();
@@ -114,10 +125,14 @@ impl Prover<'_> {
         }
     }
 
-    async fn look_at_cluster(&self, api: &Api) -> Result<Result<(), Cause>, Interruption> {
+    async fn report_deleted(&self, api: &Api) {
         self.applier.completion().await;
         let kubeconfig = self.settings.assets().cluster_kubeconfig();
         self.applier.report_deleted(api, &kubeconfig).await;
+    }
+
+    async fn look_at_cluster(&self, api: &Api) -> Result<Result<(), Cause>, Interruption> {
+        self.applier.completion().await;
         self.applier.same_cluster(api).await
     }
 

@@ -18,8 +18,6 @@ use crate::host::proxy;
 use crate::{text, trace};
 
 const JSON: &str = "application/json";
-const METADATA: &str =
-    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const USER_AGENT: &str = concat!("pilotlight/", env!("CARGO_PKG_VERSION"));
 const MAX_REPLY_BYTES: usize = 256 << 20;
 
@@ -149,7 +147,8 @@ impl Api {
 
     /// The reply may hold only the object's metadata, which spares both sides the rest.
     pub async fn post_briefly(&self, path: &str, body: Bytes) -> Result<Reply, ApiError> {
-        self.write(Method::POST, path, METADATA, body).await
+        let accept = metadata_as("PartialObjectMetadata");
+        self.write(Method::POST, path, &accept, body).await
     }
 
     pub async fn put(&self, path: &str, body: impl Into<Bytes>) -> Result<Reply, ApiError> {
@@ -171,8 +170,8 @@ impl Api {
         let path = with_parameter(path, "fieldManager=pilotlight");
         let reply = self.call(method, &path, accept, body).await?;
         // A middlebox may answer 200 with a page of its own, and then nothing was stored.
-        match serde_json::from_slice::<&serde_json::value::RawValue>(&reply.body) {
-            Ok(object) if object.get().starts_with('{') => Ok(reply),
+        match serde_json::from_slice::<serde::de::IgnoredAny>(&reply.body) {
+            Ok(_) if reply.body.trim_ascii_start().starts_with(b"{") => Ok(reply),
             _ => Err(ApiError::broken("the reply is not JSON")),
         }
     }
@@ -320,6 +319,11 @@ impl Call<'_> {
             format!("{method} {server}{path}: {outcome} in {took} ms")
         });
     }
+}
+
+/// The `Accept` header that asks for metadata alone, in this form, and else for whole objects.
+pub(super) fn metadata_as(form: &str) -> String {
+    [JSON, ";as=", form, ";g=meta.k8s.io;v=v1,", JSON].concat()
 }
 
 fn with_parameter(path: &str, parameter: &str) -> String {

@@ -10,11 +10,13 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
+use super::client::metadata_as;
 use super::{Api, ApiError, CRDS, discovery, escape};
 use crate::backoff::Backoff;
 use crate::json::Lenient;
@@ -95,14 +97,14 @@ impl Query {
         list(api, &path, self, &mut visit).await.map(drop)
     }
 
-    /// Each object as the JSON that came, for a caller that reads only a little of very many.
-    pub async fn list_unparsed(
+    /// Each object as a `T`, for a caller that reads only a little of very many.
+    pub async fn list_as<T: DeserializeOwned>(
         &self,
         api: &Api,
-        mut visit: impl FnMut(&str),
+        mut visit: impl FnMut(T),
     ) -> Result<(), ApiError> {
         let path = self.collection(api).await?;
-        list_unparsed(api, &path, self, &mut visit).await.map(drop)
+        list_as(api, &path, self, &mut visit).await.map(drop)
     }
 
     /// The names of the objects that were created, changed or deleted after `version`. A server
@@ -130,7 +132,7 @@ impl Query {
 
     fn accept(&self, form: &str) -> String {
         if self.metadata_only {
-            format!("application/json;as={form};g=meta.k8s.io;v=v1,application/json")
+            metadata_as(form)
         } else {
             "application/json".into()
         }
@@ -304,21 +306,21 @@ async fn list(
     query: &Query,
     visit: &mut dyn FnMut(&Value),
 ) -> Result<String, ApiError> {
-    let mut parse = |json: &str| serde_json::from_str(json).iter().for_each(&mut *visit);
-    list_unparsed(api, path, query, &mut parse).await
+    let mut parse =
+        |raw: Box<RawValue>| serde_json::from_str(raw.get()).iter().for_each(&mut *visit);
+    list_as(api, path, query, &mut parse).await
 }
 
-async fn list_unparsed(
+async fn list_as<T: DeserializeOwned>(
     api: &Api,
     path: &str,
     query: &Query,
-    visit: &mut dyn FnMut(&str),
+    visit: &mut dyn FnMut(T),
 ) -> Result<String, ApiError> {
     #[derive(Deserialize)]
-    struct Page<'a> {
+    struct Page<T> {
         metadata: Value,
-        #[serde(borrow)]
-        items: Option<Vec<&'a RawValue>>,
+        items: Option<Vec<T>>,
     }
 
     let is_bulky = path == CRDS && !query.metadata_only;
@@ -333,9 +335,9 @@ async fn list_unparsed(
         let reply = api
             .get_as(&url, &query.accept("PartialObjectMetadataList"))
             .await?;
-        let page: Page = serde_json::from_slice(&reply.body)
+        let page: Page<T> = serde_json::from_slice(&reply.body)
             .map_err(|_| ApiError::broken("the reply is not JSON"))?;
-        page.items.iter().flatten().for_each(|raw| visit(raw.get()));
+        page.items.into_iter().flatten().for_each(&mut *visit);
         match page.metadata["continue"].text() {
             "" => return Ok(page.metadata["resourceVersion"].text().into()),
             token => resume = format!("&continue={}", escape(token)),

@@ -16,7 +16,6 @@ use super::sending::Session;
 use super::write::Attempt;
 use super::{Engine, OnRejection};
 use crate::cause::{Cause, Id};
-use crate::host::files::FileError;
 use crate::manifest::ObjectId;
 use crate::plan::Step;
 use crate::text;
@@ -136,11 +135,11 @@ impl Engine {
         session: &mut Session,
         position: usize,
         was_just_tried: bool,
-    ) -> Result<bool, FileError> {
+    ) -> bool {
         let entry = &self.schedule.entries()[position];
         let (Some(hook), Some(course)) = (entry.step.hook, self.hooks.course(&entry.step.id))
         else {
-            return Ok(false);
+            return false;
         };
         let (id, course) = (entry.step.id.clone(), course.clone());
         let release = entry.step.release.as_ref();
@@ -158,11 +157,11 @@ impl Engine {
             (Course::Ran | Course::Failed(_), _) => {
                 self.schedule.release(&Wait::After(id));
                 self.launch(session, position, Some(Lookup::ToDelete));
-                return Ok(true);
+                return true;
             }
         };
         if let Some(record) = &mut self.record {
-            record.set(&id, mark)?;
+            record.set(&id, mark);
         }
         if mark.is_none() {
             self.hooks.courses.remove(&id);
@@ -170,14 +169,14 @@ impl Engine {
             self.vigil.forget_hook(&id);
         }
         let Some(state) = state else {
-            return Ok(false);
+            return false;
         };
         self.settle(position, state);
         session.has_news = true;
         if self.hooks.course(&id) == Some(&Course::Ran) {
             self.schedule.release(&Wait::After(id));
         }
-        Ok(true)
+        true
     }
 }
 

@@ -35,6 +35,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::future::LocalBoxFuture;
 use tokio::time::{Instant, sleep_until};
 
 use crate::api::Api;
@@ -83,6 +84,8 @@ pub struct Engine {
     settings: ApplySettings,
     concurrency: usize,
     on_rejection: OnRejection,
+    /// Until it has ended, `manifests` is empty and nothing is planned.
+    reading: Option<LocalBoxFuture<'static, Manifests>>,
     manifests: Manifests,
     changes: Changes,
     controls: Rc<Controls>,
@@ -110,22 +113,21 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(
-        manifests: Manifests,
+        reading: impl Future<Output = Manifests> + 'static,
         settings: &ApplySettings,
         on_rejection: OnRejection,
         controls: Rc<Controls>,
         reporter: &Reporter,
     ) -> Self {
-        let mut changes = Changes::new();
-        changes.watch(&manifests);
         // The pool of connections can come to hold more than are ever in use at once.
         let affordable = descriptor_limit().saturating_sub(SPARE_DESCRIPTORS) / 2;
         Self {
             settings: settings.clone(),
             concurrency: usize::from(settings.concurrency).min(affordable.max(1)),
             on_rejection,
-            manifests,
-            changes,
+            reading: Some(Box::pin(reading)),
+            manifests: Manifests::default(),
+            changes: Changes::new(),
             controls,
             reporter: reporter.clone(),
             publisher: Publisher::new(reporter),
@@ -154,7 +156,9 @@ impl Engine {
         let mut published = None;
         self.replan = !self.is_complete();
         self.has_concluded = false;
-        self.open_record(api).await?;
+        let cluster = self.identify_cluster(api).await;
+        self.await_manifests().await;
+        self.open_record(cluster)?;
 
         loop {
             if self.replan && session.jobs.is_empty() {
@@ -193,10 +197,12 @@ impl Engine {
                 next_tick = Instant::now() + self.pause_after_publishing();
             }
 
+            // The jobs run only below, so each is on record before it is sent.
+            self.flush_record()?;
             let due = self.next_due(&session).min(next_tick);
             tokio::select! {
                 Some((position, attempt)) = session.jobs.next() => {
-                    self.take_in(&mut session, position, attempt)?;
+                    self.take_in(&mut session, position, attempt);
                 }
                 () = session.observer.wake.notified() => session.has_news = true,
                 () = self.controls.changed.notified() => self.replan |= self.controls.is_news.get(),
@@ -240,10 +246,6 @@ impl Engine {
             .map(|entry| self.renamed.get(&entry.step.id).unwrap_or(&entry.step))
     }
 
-    pub fn controls(&self) -> Rc<Controls> {
-        self.controls.clone()
-    }
-
     /// Forgets what is done, for a server that has lost its data. The next run asks which cluster
     /// it has before it.
     pub fn start_over(&mut self) {
@@ -252,6 +254,10 @@ impl Engine {
         (self.hooks, self.vigil) = Default::default();
         self.renamed.clear();
         (self.created, self.announced) = (0, None);
+    }
+
+    pub fn controls(&self) -> Rc<Controls> {
+        self.controls.clone()
     }
 
     fn readiness<'a>(&'a self, session: &'a Session) -> Readiness<'a> {

@@ -13,6 +13,19 @@ use crate::report::Kind;
 use crate::text;
 
 impl Engine {
+    /// Safe to cancel.
+    pub(super) async fn await_manifests(&mut self) {
+        if let Some(reading) = &mut self.reading {
+            self.manifests = reading.await;
+            self.reading = None;
+            self.changes.watch(&self.manifests);
+        }
+        // A file may have been edited while the API came up, and what is sent cannot be taken back.
+        if self.changes.take_pending() {
+            self.reload();
+        }
+    }
+
     /// Whether any file has changed.
     pub(super) fn reload(&mut self) -> bool {
         let changed = self.manifests.refresh();

@@ -105,6 +105,8 @@ pub struct Record {
     marks: HashMap<Key, Mark>,
     announced: Vec<Key>,
     lines: usize,
+    /// Lines that the file does not have yet.
+    unwritten: String,
     is_synced: bool,
     /// The latest resourceVersion that the server has given.
     pub version: u64,
@@ -144,6 +146,7 @@ impl Record {
             lines: marks.len(),
             marks,
             announced: Vec::new(),
+            unwritten: String::new(),
             is_synced: true,
             version: 0,
         })
@@ -153,9 +156,9 @@ impl Record {
         self.marks.get(&key(id)).copied()
     }
 
-    /// Appends the mark, without waiting for the disk.
-    pub fn set(&mut self, id: &ObjectId, mark: Option<Mark>) -> Result<(), FileError> {
-        self.append([(key(id), mark)])
+    /// The mark reaches the file with the next `flush`.
+    pub fn set(&mut self, id: &ObjectId, mark: Option<Mark>) {
+        self.append([(key(id), mark)]);
     }
 
     /// Makes it safe to send these objects.
@@ -166,18 +169,27 @@ impl Record {
         let new = ids.map(key).filter(|key| !self.marks.contains_key(key));
         let (new, mark): (Vec<Key>, _) = (new.collect(), Mark::Announced(self.version));
         self.announced.extend(&new);
-        self.append(new.into_iter().map(|key| (key, Some(mark))))?;
+        self.append(new.into_iter().map(|key| (key, Some(mark))));
         self.sync()
     }
 
     /// Takes back what was announced and not sent, so that a power cut leaves no doubt about it.
-    pub fn withdraw(&mut self) -> Result<(), FileError> {
+    pub fn withdraw(&mut self) {
         let mut unsent = std::mem::take(&mut self.announced);
         unsent.retain(|key| matches!(self.marks.get(key), Some(Mark::Announced(_))));
-        self.append(unsent.into_iter().map(|key| (key, None)))
+        self.append(unsent.into_iter().map(|key| (key, None)));
+    }
+
+    /// Makes the marks outlast this process, without waiting for the disk.
+    pub fn flush(&mut self) -> Result<(), FileError> {
+        self.is_synced &= self.unwritten.is_empty();
+        let written = self.file.write_all(self.unwritten.as_bytes());
+        self.unwritten.clear();
+        written.map_err(|error| FileError::on("write", &self.path)(error))
     }
 
     pub fn sync(&mut self) -> Result<(), FileError> {
+        self.flush()?;
         if self.lines > 2 * self.marks.len() + SPARE_LINES {
             self.file = write_whole(&self.path, &self.boot, &self.marks)?;
             self.lines = self.marks.len();
@@ -188,24 +200,17 @@ impl Record {
         Ok(())
     }
 
-    fn append(
-        &mut self,
-        changes: impl IntoIterator<Item = (Key, Option<Mark>)>,
-    ) -> Result<(), FileError> {
-        let mut text = String::new();
+    fn append(&mut self, changes: impl IntoIterator<Item = (Key, Option<Mark>)>) {
         for (key, mark) in changes {
             let before = match mark {
                 Some(mark) => self.marks.insert(key, mark),
                 None => self.marks.remove(&key),
             };
             if before != mark {
-                text += &line(key, mark);
+                self.unwritten += &line(key, mark);
                 self.lines += 1;
             }
         }
-        self.is_synced &= text.is_empty();
-        let written = self.file.write_all(text.as_bytes());
-        written.map_err(|error| FileError::on("write", &self.path)(error))
     }
 }
 
@@ -253,11 +258,12 @@ mod tests {
                     Some(Mark::Sent(_)) if random.bool() => None,
                     Some(_) => Some(Mark::Stored),
                 };
-                record.set(id, next).unwrap();
+                record.set(id, next);
                 at_risk[index] = matches!(next, Some(Mark::Sent(_) | Mark::Stored));
                 if random.u8(..5) == 0 {
-                    record.withdraw().unwrap();
+                    record.withdraw();
                 }
+                record.flush().unwrap();
 
                 let whole = std::fs::read_to_string(&path).unwrap();
                 let left = format!("{}\0\0\0", &whole[..random.usize(synced..=whole.len())]);
@@ -286,10 +292,10 @@ mod tests {
         let (folder, ids) = (tempfile::tempdir().unwrap(), ids(2000));
         let path = folder.path().join("objects");
         let mut record = open(&path, "first");
-        record.set(&ids[0], Some(Mark::Stored)).unwrap();
+        record.set(&ids[0], Some(Mark::Stored));
         for _ in 0..10 {
             record.announce(ids.iter()).unwrap();
-            record.withdraw().unwrap();
+            record.withdraw();
         }
         record.sync().unwrap();
         assert!(path.metadata().unwrap().len() < 60 * 2000);

@@ -75,14 +75,14 @@ pub fn cluster_unconfirmed(api: &Api, why: impl ToString) -> Cause {
 }
 
 impl Engine {
-    /// Waits until it is known which cluster this is, and opens its record. `apply` keeps none,
-    /// since there a person asks for each object.
-    pub(super) async fn open_record(&mut self, api: &Api) -> Result<(), FileError> {
+    /// Waits until it is known which cluster this is, if its record is still to be opened. `apply`
+    /// keeps none, since there a person asks for each object.
+    pub(super) async fn identify_cluster(&self, api: &Api) -> Option<(String, u64)> {
         if self.record.is_some() || self.controls.past.borrow().is_none() {
-            return Ok(());
+            return None;
         }
         let mut backoff = Backoff::default();
-        let (cluster, version) = loop {
+        let found = loop {
             let cause = match identify(api).await {
                 Ok(Some(found)) => break found,
                 Ok(None) => cluster_unconfirmed(api, "it does not exist yet"),
@@ -93,7 +93,13 @@ impl Engine {
             tokio::time::sleep(backoff.next_delay().min(LONGEST_PAUSE)).await;
         };
         self.reporter.observe(Source::Engine, Vec::new());
+        Some(found)
+    }
 
+    pub(super) fn open_record(&mut self, found: Option<(String, u64)>) -> Result<(), FileError> {
+        let Some((cluster, version)) = found else {
+            return Ok(());
+        };
         self.plan();
         if let Some(past) = &mut *self.controls.past.borrow_mut() {
             let mut record = Record::open(&past.folder, &cluster, |is_damaged| {
@@ -131,18 +137,14 @@ impl Engine {
             Some(Mark::Announced(version)) => record.set(&step.id, Some(Mark::Sent(version))),
             // The last write was cancelled on its way.
             Some(Mark::Sent(version)) => record.set(&step.id, Some(Mark::Unanswered(version))),
-            _ => Ok(()),
+            _ => {}
         }
+        Ok(())
     }
 
-    pub(super) fn record_attempt(
-        &mut self,
-        position: usize,
-        attempt: &Attempt,
-        owes_more: bool,
-    ) -> Result<(), FileError> {
+    pub(super) fn record_attempt(&mut self, position: usize, attempt: &Attempt, owes_more: bool) {
         let Some(record) = &mut self.record else {
-            return Ok(());
+            return;
         };
         let id = &self.schedule.entries()[position].step.id;
         if let Some(version) = attempt.notes.version {
@@ -155,7 +157,11 @@ impl Engine {
             (_, _, Some(Mark::Sent(_))) | (Outcome::Absent, _, Some(Mark::InDoubt(_))) => None,
             (.., unchanged) => unchanged,
         };
-        record.set(id, mark)
+        record.set(id, mark);
+    }
+
+    pub(super) fn flush_record(&mut self) -> Result<(), FileError> {
+        self.record.as_mut().map_or(Ok(()), Record::flush)
     }
 
     pub(super) fn sync_record(&mut self, is_idle: bool) -> Result<(), FileError> {
@@ -163,7 +169,7 @@ impl Engine {
             return Ok(());
         };
         if is_idle {
-            record.withdraw()?;
+            record.withdraw();
         }
         record.sync()
     }

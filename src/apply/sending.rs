@@ -128,7 +128,7 @@ impl Engine {
         while session.jobs.len() < limit
             && let Some(position) = self.schedule.next(self.concurrency)
         {
-            if self.follow_course(session, position, false)? {
+            if self.follow_course(session, position, false) {
                 continue;
             }
             let (readiness, entry) = (self.readiness(session), &self.schedule.entries()[position]);
@@ -198,19 +198,14 @@ impl Engine {
         self.schedule.launch(position, is_held);
     }
 
-    pub(super) fn take_in(
-        &mut self,
-        session: &mut Session,
-        position: usize,
-        mut attempt: Attempt,
-    ) -> Result<(), FileError> {
+    pub(super) fn take_in(&mut self, session: &mut Session, position: usize, mut attempt: Attempt) {
         let api_version = &self.schedule.entries()[position].step.object.api_version;
         // An aggregated API may count its versions in an etcd of its own.
         if session.observer.aggregated(api_version).is_some() {
             attempt.notes.version = None;
         }
         let is_on_course = self.note_for_hooks(position, &attempt);
-        self.record_attempt(position, &attempt, is_on_course)?;
+        self.record_attempt(position, &attempt, is_on_course);
         let (now, step) = (Instant::now(), &self.schedule.entries()[position].step);
         session.has_news = true;
         match &attempt.outcome {
@@ -233,13 +228,14 @@ impl Engine {
                 .add_notes(progress::locate(stored), attempt.notes);
         }
         if is_on_course {
-            return self.follow_course(session, position, true).map(drop);
+            self.follow_course(session, position, true);
+            return;
         }
         let state = match attempt.outcome {
             Outcome::Done => ObjectState::Done { at: now },
             Outcome::Absent => {
                 self.schedule.put_back(position);
-                return Ok(());
+                return;
             }
             Outcome::Later(delay) => {
                 if !delay.cause.reason.is_empty() {
@@ -254,7 +250,6 @@ impl Engine {
             }),
         };
         self.settle(position, state);
-        Ok(())
     }
 
     pub(super) fn settle(&mut self, position: usize, state: ObjectState) {

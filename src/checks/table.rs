@@ -19,7 +19,7 @@ use crate::manifest::{ManifestFile, Object};
 use crate::plan::Plan;
 use crate::schema::budget;
 use crate::state::progress::RepairRecord;
-use Occasion::{Doctor, Offline, Stalled, Start};
+use Occasion::{Doctor, ManifestsRead, Offline, Stalled, Start};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Occasion {
@@ -27,6 +27,8 @@ pub enum Occasion {
     Offline,
     /// Before `start` touches the host. It must be quick, and leaves to the server what that judges.
     Start,
+    /// `start` has read the manifests, which it does beside its first steps. Nothing here stops it.
+    ManifestsRead,
     /// A run that gets no further.
     Stalled,
     /// The run's last look before it takes the control plane away.
@@ -56,9 +58,9 @@ const CHECKS: &[Check] = &[
     (STATIC_PODS, &[Start, Stalled, Doctor], |it| kubelet::check(it.assets, &it.pods, Validation::Ignore)),
     (MANIFESTS, &[Offline], |it| it.unrendered.clone()),
     (MANIFESTS, &[Offline, Doctor], refusals),
-    (MANIFESTS, &[Offline, Start, Doctor], |it| images::bad_references(it.assets.1, it.objects())),
-    (MANIFESTS, &[Offline, Start, Doctor], |it| networks::overlaps(it.assets.1, it.objects(), &it.pods)),
-    (MANIFESTS, &[Offline, Start, Doctor], |it| machine_configs::check(it.assets.1, it.objects())),
+    (MANIFESTS, &[Offline, ManifestsRead, Doctor], |it| images::bad_references(it.assets.1, it.objects())),
+    (MANIFESTS, &[Offline, ManifestsRead, Doctor], |it| networks::overlaps(it.assets.1, it.objects(), &it.pods)),
+    (MANIFESTS, &[Offline, ManifestsRead, Doctor], |it| machine_configs::check(it.assets.1, it.objects())),
     (MANIFESTS, &[Offline], |it| Vec::from_iter(manifests::duplicates(&it.plan))),
     (MANIFESTS, &[Offline], |it| Vec::from_iter(manifests::other_hooks(&it.plan))),
     (MANIFESTS, &[Offline], |it| rivals::check(&it.plan)),
@@ -91,7 +93,7 @@ pub struct Inputs<'a> {
     files: Vec<&'a ManifestFile>,
     ignored: Vec<&'a Path>,
     unrendered: Vec<Cause>,
-    /// Empty at the start, where the engine is about to make its own.
+    /// Empty for `start`, where the engine is about to make its own.
     pub plan: Plan,
     /// The agent has read the manifests, and knows better than we what the server refuses.
     pub is_applying: bool,
@@ -144,7 +146,7 @@ impl<'a> Inputs<'a> {
             .filter(|path| is_taken(path))
             .collect();
         self.unrendered = unrendered.iter().map(|source| source.cause()).collect();
-        if self.occasion != Start {
+        if self.occasion != ManifestsRead {
             self.plan = Plan::of(self.files.iter().copied());
             self.plan
                 .steps
@@ -180,7 +182,7 @@ impl<'a> Inputs<'a> {
     }
 
     fn objects(&self) -> impl Iterator<Item = &Object> + Clone {
-        let unplanned = self.files.iter().filter(|_| self.occasion == Start);
+        let unplanned = self.files.iter().filter(|_| self.occasion == ManifestsRead);
         let planned = self.plan.steps.iter().map(|step| &step.object);
         planned
             .chain(unplanned.flat_map(|file| &file.objects))

@@ -119,7 +119,7 @@ async fn store(args: &Args, manifests: Manifests, api: &Api) -> Result<(), Failu
     let work = async {
         reporter.ready();
         let mut engine = Engine::new(
-            manifests,
+            std::future::ready(manifests),
             &args.settings,
             OnRejection::GiveUp,
             Default::default(),

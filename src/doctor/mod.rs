@@ -13,7 +13,7 @@ use crate::cause::{Cause, Report};
 use crate::checks::Occasion;
 use crate::config::Settings;
 use crate::host::manifests::Manifests;
-use crate::state::{Phase, State, StateDir};
+use crate::state::{State, StateDir};
 use probes::run::RunFacts;
 use probes::{Facts, Prober};
 
@@ -36,13 +36,15 @@ pub async fn beside_kubeadm(dir: &StateDir) -> Vec<crate::kubeadm::Finding> {
 }
 
 /// What `start` finds before it touches the host, and without the network. What stops it is first.
-pub fn preflight(settings: &Settings, state: &State, manifests: &Manifests) -> Vec<Cause> {
-    if state.phase == Phase::Finished {
-        return Vec::new();
-    }
-    let mut causes = rules::judge(&Facts::at_start(settings, state, manifests)).findings;
+pub fn preflight(state: &State) -> Vec<Cause> {
+    let mut causes = rules::judge(&Facts::at_start(state)).findings;
     causes.sort_by_key(|cause| !cause.stops_start);
     causes
+}
+
+/// What `start` finds in the manifests that the server will not. None of it stops the run.
+pub fn in_manifests(state: &State, manifests: &Manifests) -> Vec<Cause> {
+    rules::judge(&Facts::of_manifests(state, manifests)).findings
 }
 
 /// Asks registries for the static pods' images. Only warnings: an image may be on the host.

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use nix::sys::inotify::{
     AddWatchFlags as Flags, InitFlags, Inotify, InotifyEvent, WatchDescriptor,
 };
@@ -24,6 +25,14 @@ pub struct Changes {
     next_look: Instant,
     /// inotify misses some changes, such as those behind a link, and may be used up.
     interval: Duration,
+}
+
+/// Closing inotify takes the kernel some 10 ms, for which the rest of the hand-off need not wait.
+impl Drop for Changes {
+    fn drop(&mut self) {
+        let inotify = self.inotify.take().map(|(inotify, _)| inotify);
+        let _ = std::thread::Builder::new().spawn(|| drop(inotify));
+    }
 }
 
 impl Changes {
@@ -86,6 +95,16 @@ impl Changes {
             }
         }
         self.next_look = Instant::now() + self.interval;
+    }
+
+    /// Whether `next` would soon return. The caller then looks in its stead.
+    pub fn take_pending(&mut self) -> bool {
+        let now = Instant::now();
+        let is_pending = self.event().now_or_never().is_some() || self.next_look <= now + SETTLE;
+        if is_pending {
+            self.next_look = now + self.interval;
+        }
+        is_pending
     }
 
     async fn event(&self) {

@@ -64,6 +64,10 @@ impl From<FileError> for Failure {
 
 /// Reads a regular file of at most `limit` bytes. A pipe or device is refused, not waited on.
 pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>, FileError> {
+    read_and_keep_open(path, limit).map(|(bytes, _)| bytes)
+}
+
+pub fn read_and_keep_open(path: &Path, limit: u64) -> Result<(Vec<u8>, File), FileError> {
     let attempt = || {
         let file = OpenOptions::new()
             .read(true)
@@ -87,8 +91,8 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>, FileError> {
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
         }
         let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
-        file.take(limit).read_to_end(&mut bytes)?;
-        Ok(bytes)
+        (&file).take(limit).read_to_end(&mut bytes)?;
+        Ok((bytes, file))
     };
     attempt().map_err(FileError::on("read", path))
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
-use super::files::FileError;
+use super::files::{self, FileError};
 use super::view::View;
 use super::writers::has_writer;
 use crate::manifest::{MAX_FILE_BYTES, ManifestFile, Problem};
@@ -20,9 +20,15 @@ const BATCH_FILES: usize = 128;
 /// Changes when a file does: inode, size and the time of the last change.
 pub type Stamp = Option<(u64, u64, i64, i64)>;
 
-pub fn stamp_of(path: &Path) -> Stamp {
+fn stamp_of(path: &Path) -> Stamp {
     let file = path.metadata().ok()?;
     Some((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
+}
+
+pub fn stamps_of(paths: &[PathBuf]) -> Vec<Stamp> {
+    let batches = Vec::from_iter(paths.chunks(BATCH_FILES));
+    let stamp_all = |batch: &&[PathBuf]| Vec::from_iter(batch.iter().map(|path| stamp_of(path)));
+    side_by_side(&batches, stamp_all).concat()
 }
 
 /// A file that is new, or has changed.
@@ -42,7 +48,11 @@ impl Candidate {
     /// What it holds, and whether it is still being written.
     fn read(&self) -> (ManifestFile, bool) {
         let Self { path, stamp, .. } = self;
-        let mut file = load(View::Disk, path);
+        let (bytes, opened) = match files::read_and_keep_open(path, MAX_FILE_BYTES) {
+            Ok((bytes, opened)) => (Ok(bytes), Some(opened)),
+            Err(error) => (Err(error), None),
+        };
+        let mut file = of_reading(View::Disk, path, bytes);
         // Who names a file says that it is complete, and scripts do keep their temporary files open.
         if self.is_root {
             return (file, false);
@@ -52,7 +62,7 @@ impl Candidate {
             file.problem = None;
             return (file, false);
         }
-        let is_changing = || has_writer(path) || stamp_of(path) != *stamp;
+        let is_changing = || opened.is_some_and(has_writer) || stamp_of(path) != *stamp;
         (file, self.size() <= MAX_FILE_BYTES && is_changing())
     }
 }
@@ -67,10 +77,10 @@ pub fn read_all(mut rest: &[Candidate]) -> impl Iterator<Item = (ManifestFile, b
         });
         rest.split_off(..fitting.count().max(1))
     });
-    batches.flat_map(side_by_side)
+    batches.flat_map(|batch| side_by_side(batch, Candidate::read))
 }
 
-fn side_by_side(batch: &[Candidate]) -> impl Iterator<Item = (ManifestFile, bool)> {
+fn side_by_side<T: Sync, R: Send + Sync>(batch: &[T], result_of: fn(&T) -> R) -> Vec<R> {
     static PROCESSORS: OnceLock<usize> = OnceLock::new();
     let processors =
         PROCESSORS.get_or_init(|| thread::available_parallelism().map_or(1, usize::from));
@@ -80,10 +90,10 @@ fn side_by_side(batch: &[Candidate]) -> impl Iterator<Item = (ManifestFile, bool
     );
     let work = || loop {
         let index = next.fetch_add(1, Ordering::Relaxed);
-        let Some(candidate) = batch.get(index) else {
+        let Some(item) = batch.get(index) else {
             return;
         };
-        results[index].get_or_init(|| candidate.read());
+        results[index].get_or_init(|| result_of(item));
     };
     thread::scope(|scope| {
         for _ in 1..batch.len().min(*processors).min(MOST_THREADS) {
@@ -92,12 +102,19 @@ fn side_by_side(batch: &[Candidate]) -> impl Iterator<Item = (ManifestFile, bool
         }
         work();
     });
-    results.into_iter().filter_map(OnceLock::into_inner)
+    results
+        .into_iter()
+        .filter_map(OnceLock::into_inner)
+        .collect()
 }
 
 /// The scrubber is yet to be told of the file.
 pub fn load(view: View, path: &Path) -> ManifestFile {
-    match view.read(path, MAX_FILE_BYTES) {
+    of_reading(view, path, view.read(path, MAX_FILE_BYTES))
+}
+
+fn of_reading(view: View, path: &Path, bytes: Result<Vec<u8>, FileError>) -> ManifestFile {
+    match bytes {
         Ok(bytes) => with_sources(ManifestFile::parse(path, &bytes)),
         Err(error) => {
             let unlistable = view.is_folder(path).then(|| path.read_dir().err());
@@ -144,6 +161,12 @@ mod tests {
             }
         };
         let candidates = Vec::from_iter((0..400).map(candidate));
+        let paths = Vec::from_iter(candidates.iter().map(|candidate| candidate.path.clone()));
+        assert!(
+            stamps_of(&paths)
+                .iter()
+                .eq(candidates.iter().map(|candidate| &candidate.stamp))
+        );
         let names = read_all(&candidates).map(|(file, _)| file.objects[0].id.name.clone());
         assert!(names.eq((0..400).map(|number| format!("a{number}"))));
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::files;
-use super::manifest_reading::{Candidate, Stamp, load, read_all, stamp_of};
+use super::manifest_reading::{Candidate, Stamp, load, read_all, stamps_of};
 use super::view::View;
 use crate::manifest::{MAX_FILE_BYTES, MAX_OBJECTS, ManifestFile, Problem};
 
@@ -131,8 +131,8 @@ impl Manifests {
 
         let mut earlier = std::mem::take(&mut self.stamps);
         let mut due = Vec::new();
-        for path in candidates {
-            let stamp = stamp_of(&path);
+        self.stamps.reserve(candidates.len());
+        for (stamp, path) in stamps_of(&candidates).into_iter().zip(candidates) {
             self.stamps.insert(path.as_os_str().into(), stamp);
             if earlier.remove(path.as_os_str()) != Some(stamp) || was_unfinished.contains_key(&path)
             {
@@ -147,6 +147,8 @@ impl Manifests {
         for gone in earlier.into_keys().map(PathBuf::from) {
             changed.extend(self.mark_vanished(&gone).then_some(gone));
         }
+        // Gathered apart, since each insertion into a large map compares many paths.
+        let mut read = Vec::new();
         for (file, is_being_written) in read_all(&due) {
             let path = file.path.to_path_buf();
             let others = objects - self.files.get(&path).map_or(0, |file| file.objects.len());
@@ -167,10 +169,11 @@ impl Manifests {
             } else {
                 objects = others + file.objects.len();
                 self.ignored.remove(&path);
-                self.files.insert(path.clone(), file);
+                read.push((path.clone(), file));
                 changed.push(path);
             }
         }
+        self.files.append(&mut BTreeMap::from_iter(read));
         let either = was_unfinished.keys().chain(self.unfinished.keys());
         let is_news = |path: &&PathBuf| {
             was_unfinished.contains_key(*path) != self.unfinished.contains_key(*path)

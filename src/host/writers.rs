@@ -1,10 +1,9 @@
 //! Whether a file is still being written.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
 
 use nix::libc;
 use nix::sys::statfs::fstatfs;
@@ -16,16 +15,9 @@ const NETWORK_FILE_SYSTEMS: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
 
 /// The kernel refuses a read lease on a file that any process has open for writing.
 /// False where it cannot tell, as for another user's file without CAP_LEASE.
-pub fn has_writer(path: &Path) -> bool {
-    let opened = OpenOptions::new()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(path);
-    opened.is_ok_and(|file| {
-        let is_busy =
-            try_lease(&file).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
-        is_busy && is_local(&file) && !is_our_output(&file)
-    })
+pub fn has_writer(file: File) -> bool {
+    let is_busy = try_lease(&file).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+    is_busy && is_local(&file) && !is_our_output(&file)
 }
 
 /// The lease ends when the file is closed.

@@ -3,11 +3,15 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use lab::objects::{config_map, namespace, pod};
+use lab::objects::{config_map, namespace, object, pod, with};
 use lab::process::Signal;
+use lab::proxy::Verdict;
 use lab::{Cluster, Host, Options, Run};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use serde_json::json;
 
 use lab::scene::{NO_GATES, NO_PROBE, Scene, binary};
 
@@ -95,6 +99,36 @@ fn a_strangers_static_pod_of_the_same_name_is_not_overwritten() {
     assert!(!run.wait().success());
     run.assert_said(&["api-pod.yaml"]);
     assert_eq!(fs::read_to_string(&path).unwrap(), theirs);
+}
+
+#[test]
+fn manifests_are_checked_before_there_is_an_api_and_sent_as_they_are_once_there_is() {
+    let scene = Scene::for_start();
+    let is_up = Arc::new(AtomicBool::new(false));
+    let _proxy = scene.proxy({
+        let is_up = is_up.clone();
+        move |_| match is_up.load(Ordering::Relaxed) {
+            true => Verdict::Pass,
+            false => Verdict::Reset,
+        }
+    });
+    let template = |image: &str| {
+        let spec = json!({"containers": [{"name": "a", "image": image}]});
+        let identity = object("v1", "PodTemplate", &scene.namespace, "a");
+        with(identity, json!({"template": {"spec": spec}}))
+    };
+    let installed = scene.static_pod();
+    scene.put("a.yaml", template("http://registry.test/a:1"));
+
+    let mut run = scene.host.start(&[NO_GATES]);
+    run.wait_for_output("an image name cannot start with");
+    run.wait_for_output("is not ready");
+    assert!(installed.exists());
+    let corrected = scene.put("a.yaml", template("registry.test/a:1"));
+    is_up.store(true, Ordering::Relaxed);
+    run.expect_exit(0);
+    let stored = &scene.live(&corrected)["template"]["spec"]["containers"][0];
+    assert_eq!(stored["image"], "registry.test/a:1");
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use futures_util::future::OptionFuture;
+
 use super::cluster::{self, ApiService, Webhook};
 use super::comparing::{self, Expected};
 use super::host::Port;
@@ -51,8 +53,10 @@ pub struct ApiFacts {
 
 impl ApiFacts {
     /// `doctor` asks for all. A stalled run asks only about what it is waiting for.
+    /// With the client's `kubeconfig`, the server's health and the way to it are probed too.
     pub async fn probe(
-        (api, kubeconfig): &(Api, Kubeconfig),
+        api: &Api,
+        kubeconfig: Option<&Kubeconfig>,
         run: &RunFacts,
         occasion: Occasion,
     ) -> Self {
@@ -75,7 +79,7 @@ impl ApiFacts {
         // OpenShift's operators report on their own workloads.
         let follows = !run.is_openshift && (compares || waits_for(|_| true));
         let (health, webhooks, api_services, nodes, requests, operators, expected, workloads) = tokio::join!(
-            when(all, Health::probe(api, kubeconfig)),
+            OptionFuture::from(kubeconfig.map(|config| Box::pin(Health::probe(api, config)))),
             ask(
                 waits_for(|it| matches!(it, Subject::Webhook(_))),
                 cluster::webhooks(api)
@@ -94,9 +98,7 @@ impl ApiFacts {
             || Kubeconfig::load(&run.state.settings.assets().cluster_kubeconfig()).ok();
         let mut facts = Self {
             answers: health.as_ref().is_none_or(Health::answers),
-            proxy: health
-                .as_ref()
-                .and_then(|_| Proxy::of(kubeconfig).or_else(|| Proxy::of(&of_cluster()?))),
+            proxy: kubeconfig.and_then(|own| Proxy::of(own).or_else(|| Proxy::of(&of_cluster()?))),
             agents_proxy: health
                 .as_ref()
                 .and_then(|_| probes::https_proxy_of(run.state.agent.pid)),

@@ -10,7 +10,7 @@ use super::installed::{self, InstalledFile};
 use super::off_thread;
 use super::run::RunFacts;
 use crate::api::kubeconfig::Kubeconfig;
-use crate::checks::Occasion::{self, Doctor, Stalled, Start};
+use crate::checks::Occasion::{self, Doctor, ManifestsRead, Stalled, Start};
 use crate::checks::table::{Inputs, Scope};
 use crate::checks::{Judged, Options};
 use crate::config::Settings;
@@ -65,11 +65,15 @@ pub struct OnHost {
 }
 
 impl OnHost {
-    pub fn at_start(state: &State, manifests: &Manifests) -> Self {
+    pub fn at_start(state: &State) -> Self {
         Self {
             disks: disks(&state.settings, None),
-            ..Self::read(state, Start, Scope::All, manifests, false)
+            ..Self::read(state, Start, Scope::All, &Manifests::default(), false)
         }
+    }
+
+    pub fn of_manifests(state: &State, manifests: &Manifests) -> Self {
+        Self::read(state, ManifestsRead, Scope::All, manifests, false)
     }
 
     /// Of the assets, only the static pods are looked at while the API answers.

@@ -67,33 +67,37 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub fn at_start(settings: &Settings, state: &State, manifests: &Manifests) -> Self {
+    pub fn at_start(state: &State) -> Self {
         let mut facts = Self {
             occasion: Occasion::Start,
-            out_of_reach: OutOfReach::missing(settings),
+            out_of_reach: OutOfReach::missing(&state.settings),
             ..Self::default()
         };
         facts.run.state = state.clone();
-        facts.run.state.settings = settings.clone();
         if facts.out_of_reach.is_none() {
-            facts.host = OnHost::at_start(&facts.run.state, manifests);
+            facts.host = OnHost::at_start(state);
         }
         facts
     }
 
+    pub fn of_manifests(state: &State, manifests: &Manifests) -> Self {
+        Self {
+            occasion: Occasion::ManifestsRead,
+            host: OnHost::of_manifests(state, manifests),
+            ..Self::default()
+        }
+    }
+
     /// `api` is the run's own client, whose connections are open already.
     pub async fn before_hand_off(run: RunFacts, api: &Api) -> Self {
-        let api = async {
-            let client = (api.clone(), Kubeconfig::load(&run.kubeconfig).ok()?);
-            Some(Box::pin(ApiFacts::probe(&client, &run, HandOff)).await)
-        };
+        let api = ApiFacts::probe(api, None, &run, HandOff);
         let api = when(!run.is_openshift, tokio::time::timeout(DEADLINE, api));
         let (dials, api) = tokio::join!(dials::dial_all(&run, LAST_LOOK), api);
         Self {
             occasion: HandOff,
             api_answers: true,
             name_servers: dial::name_servers(),
-            api: api.and_then(Result::ok).flatten().unwrap_or_default(),
+            api: api.and_then(Result::ok).unwrap_or_default(),
             dials,
             run,
             ..Self::default()
@@ -185,9 +189,10 @@ impl<'a> Prober<'a> {
                 has_assets && is_doctor && !state.plane().is_removing(),
                 registries::ask(settings)
             ),
-            OptionFuture::from(
-                client.map(|client| Box::pin(ApiFacts::probe(client, run, occasion)))
-            ),
+            OptionFuture::from(client.map(|(api, kubeconfig)| {
+                let kubeconfig = is_doctor.then_some(kubeconfig);
+                Box::pin(ApiFacts::probe(api, kubeconfig, run, occasion))
+            })),
             when(is_doctor, async {
                 let search = handoff::find_split(&client?.0, settings);
                 tokio::time::timeout(DEADLINE, search).await.ok()?
