@@ -177,7 +177,7 @@ pub fn tls_provider() -> Arc<CryptoProvider> {
     Arc::new(provider)
 }
 
-/// rcgen's default is P-384, with which a server would spend a third of its time on our certificate.
+/// rcgen's default, P-384, costs a server more on every request than real clusters' keys do.
 fn new_key() -> KeyPair {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("a P-256 key")
 }
