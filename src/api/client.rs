@@ -170,8 +170,8 @@ impl Api {
         let path = with_parameter(path, "fieldManager=pilotlight");
         let reply = self.call(method, &path, accept, body).await?;
         // A middlebox may answer 200 with a page of its own, and then nothing was stored.
-        match serde_json::from_slice::<serde::de::IgnoredAny>(&reply.body) {
-            Ok(_) if reply.body.trim_ascii_start().starts_with(b"{") => Ok(reply),
+        match serde_json::from_slice::<&serde_json::value::RawValue>(&reply.body) {
+            Ok(object) if object.get().starts_with('{') => Ok(reply),
             _ => Err(ApiError::broken("the reply is not JSON")),
         }
     }

@@ -180,24 +180,29 @@ impl Engine {
     }
 }
 
+/// A command for the hook's namespace. The `argument` is quoted as one word.
+pub fn kubectl(step: &Step, words: &str, argument: &str) -> String {
+    let [namespace, argument] = [step.id.namespace_or_default(), argument].map(text::shell_word);
+    format!("kubectl -n {namespace} {words} {argument}")
+}
+
 /// `name` is the hook's on the server, and `why` the cluster's reason.
 pub fn failure(step: &Step, name: &str, why: &str, on_rejection: OnRejection) -> Cause {
     let hook = step.hook.unwrap_or_default();
-    let kubectl = |verb: &str| {
-        let namespace = text::shell_word(step.id.namespace_or_default());
-        let object = text::shell_word(format!("{}/{name}", step.id.kind.kind.to_lowercase()));
-        format!("kubectl -n {namespace} {verb} {object}")
-    };
+    let object = format!("{}/{name}", step.id.kind.kind.to_lowercase());
     let summary = format!(
         "it is a Helm hook, and has failed: {}",
         text::shorten(why, 300)
     );
     let mut cause = Cause::error(Id::HookFailed, summary).in_case(name);
     if !hook.goes_on_failure {
-        cause = cause.with_command("to see why", kubectl("logs"));
+        cause = cause.with_command("to see why", kubectl(step, "logs", &object));
     }
     if !hook.goes_on_failure && !hook.replaces {
-        cause = cause.with_command("to make room for another try", kubectl("delete"));
+        cause = cause.with_command(
+            "to make room for another try",
+            kubectl(step, "delete", &object),
+        );
     }
     match on_rejection {
         OnRejection::GiveUp => cause.with_fix("cure that, and apply again"),

@@ -14,7 +14,6 @@ use crate::cause::{Cause, Id, Severity, Subject};
 use crate::manifest::ObjectId;
 use crate::plan::{Injector, Reach, Step};
 use crate::report::{Kind, Notice};
-use crate::text;
 
 /// Each API server learns of a webhook and its endpoints by a watch, and nothing says when.
 const PROPAGATION: Duration = Duration::from_secs(1);
@@ -177,11 +176,8 @@ fn of_vanished_hook(step: &Step, name: &str) -> Notice {
         "the Helm hook {} went before it was seen to end, so it may have failed",
         step.id
     );
-    let events = format!(
-        "kubectl -n {} get events --field-selector {}",
-        text::shell_word(step.id.namespace_or_default()),
-        text::shell_word(format!("involvedObject.name={name}"))
-    );
+    let selector = format!("involvedObject.name={name}");
+    let events = hooks::kubectl(step, "get events --field-selector", &selector);
     let cause = Cause::warning(Id::HookResultUnknown, summary)
         .about(Subject::Object(step.id.to_string()))
         .with_command("to see how it ended", events);
@@ -205,10 +201,6 @@ fn of_unfinished_hook(step: &Step, name: &str, stall: Stall) -> Notice {
         severity: Severity::Warning,
         ..cause
     };
-    let namespace = text::shell_word(step.id.namespace_or_default());
-    let describe = format!(
-        "kubectl -n {namespace} describe pod {}",
-        text::shell_word(name)
-    );
+    let describe = hooks::kubectl(step, "describe pod", name);
     Notice::of(Kind::Finding, cause.with_command("to see why", describe))
 }

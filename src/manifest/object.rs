@@ -94,10 +94,9 @@ impl ObjectId {
 
     /// The unambiguous form: `Kind.group/namespace/name`, without its empty parts.
     pub fn qualified(&self) -> String {
-        let GroupKind { group, kind } = &self.kind;
-        let dot = if group.is_empty() { "" } else { "." };
-        let slash = if self.namespace.is_empty() { "" } else { "/" };
-        [kind, dot, group, slash, &self.namespace, "/", &self.name].concat()
+        let mut id = self.clone();
+        id.kind.kind = self.kind.qualified();
+        id.to_string()
     }
 }
 
